@@ -1,0 +1,1 @@
+# The back ends, added to tgen_core.

@@ -1,0 +1,29 @@
+/* Turns a tensor's settings into its stored arrays, and each array into a program of steps. */
+#ifndef TGEN_COMPILE_COMPILE_H
+#define TGEN_COMPILE_COMPILE_H
+
+#include "recipe/recipe.h"
+
+/* Reads and checks dtype, dist, engine, round, overflow, scale_round, store_as, tensor_scale and
+ * rotate (its pairing, axis, offset and single_row) from the tensor's open `params`, and sets the
+ * tensor's second group of fields. `from` and `table` must be laid out already. The tensor must
+ * stay at its address. A failure is left in `params`. */
+void tgen_tensor_lay_out(tgen_tensor *tensor, tgen_params *params);
+
+/* Frees what tgen_tensor_lay_out made, even if it failed. */
+void tgen_tensor_free_arrays(tgen_tensor *tensor);
+
+/* Settles `tensor_scale: auto`, given the largest magnitude in the global tensor. */
+tgen_status tgen_tensor_settle_scale(tgen_tensor *tensor, float largest, tgen_error *err);
+
+/* Recipes that between them use every engine, distribution, modifier and dtype. */
+typedef struct {
+    const char *name;   /* short, for tables */
+    const char *recipe; /* a one-line job of a few hundred thousand elements */
+    uint64_t digest;    /* of the whole run, in stream version 1 */
+} tgen_known_answer;
+
+extern const tgen_known_answer tgen_known_answers[];
+extern const size_t tgen_known_answer_count;
+
+#endif

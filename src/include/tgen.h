@@ -1,0 +1,75 @@
+/* libtgen: makes any block of a tgen-mpi tensor in the caller's own memory.
+ *
+ * The library has no global state, and never prints or exits. A recipe never changes once parsed,
+ * so threads may share one. A context serves one thread, and one GPU stream, at a time. */
+#ifndef TGEN_H
+#define TGEN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TGEN_API __attribute__((visibility("default")))
+
+/* The values are tgen-mpi's exit statuses. The library returns only 0, 2 and 3. */
+typedef enum tgen_status {
+    TGEN_OK = 0,
+    TGEN_DATA_DIFFER = 1,
+    TGEN_BAD_REQUEST = 2,
+    TGEN_SYSTEM_FAILED = 3,
+    TGEN_STOPPED = 75
+} tgen_status;
+
+/* Receives the cause of a failure. Every function accepts NULL in its place. */
+typedef struct tgen_error {
+    char message[1024];
+} tgen_error;
+
+typedef struct tgen_recipe tgen_recipe;   /* a set of tensors */
+typedef struct tgen_array tgen_array;     /* one stored array: a tensor, or a part of one */
+typedef struct tgen_context tgen_context; /* a device and its scratch memory */
+
+TGEN_API const char *tgen_version(void);
+
+/* `text` is a job in YAML or JSON, such as "{dims: [8, 8], dist: normal}" or a file's recipe. */
+TGEN_API tgen_status tgen_recipe_parse(const char *text, tgen_recipe **recipe, tgen_error *err);
+TGEN_API void tgen_recipe_free(tgen_recipe *recipe);
+
+/* The arrays in file order, then NULL. They and their strings live as long as the recipe. */
+TGEN_API const tgen_array *tgen_recipe_array(const tgen_recipe *recipe, size_t index);
+TGEN_API const char *tgen_array_name(const tgen_array *array);  /* "q", "rope/cos" */
+TGEN_API const char *tgen_array_dtype(const tgen_array *array); /* of the stored codes */
+TGEN_API int tgen_array_ndim(const tgen_array *array);
+/* As stored: the last axis of a packed 4-bit type counts bytes. */
+TGEN_API const uint64_t *tgen_array_shape(const tgen_array *array);
+TGEN_API uint64_t tgen_array_bytes(const tgen_array *array);
+
+#define TGEN_CPU (-1)
+
+/* `device` is TGEN_CPU or a GPU's number. `threads` is for the CPU; 0 takes OpenMP's default. */
+TGEN_API tgen_status tgen_context_create(int device, int threads, tgen_context **context,
+                                         tgen_error *err);
+TGEN_API void tgen_context_free(tgen_context *context);
+
+/* A block is `count[k]` items from `start[k]` along each axis of tgen_array_shape. NULL for both
+ * means the whole array. It is written densely, in row-major order, to the `size` bytes at `out`.
+ *
+ * tgen_fill_host fills host memory, from either kind of context. `digest` receives the block's
+ * digest; those of blocks that tile an array add up, modulo 2^64, to the array's. Either `out` or
+ * `digest` may be NULL. */
+TGEN_API tgen_status tgen_fill_host(tgen_context *context, const tgen_array *array,
+                                    const uint64_t *start, const uint64_t *count, void *out,
+                                    size_t size, uint64_t *digest, tgen_error *err);
+
+/* Queues the filling of GPU memory on `stream` (a hipStream_t or cudaStream_t) and returns. */
+TGEN_API tgen_status tgen_fill_device(tgen_context *context, const tgen_array *array,
+                                      const uint64_t *start, const uint64_t *count, void *out,
+                                      size_t size, void *stream, tgen_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

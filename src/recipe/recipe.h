@@ -1,0 +1,53 @@
+/* A recipe: tensors with every setting resolved, enough to make them again with no other file. */
+#ifndef TGEN_RECIPE_RECIPE_H
+#define TGEN_RECIPE_RECIPE_H
+
+#include "base/array.h"
+#include "recipe/params.h"
+
+enum { TGEN_STREAM_VERSION = 1, TGEN_FORMAT_VERSION = 1, TGEN_MAX_PARTS = 3 };
+
+typedef struct tgen_tensor {
+    /* Set by the recipe. */
+    char *name, *key;
+    uint64_t seed;
+    int ndim;
+    uint64_t dims[TGEN_MAX_AXES];           /* of the global tensor, in elements */
+    tgen_box slice;                         /* in elements; all of `dims` by default */
+    const struct tgen_tensor *from, *table; /* of a rotated tensor, else NULL */
+    json_t *resolved;                       /* this tensor's object in the recipe's JSON */
+
+    /* Set by tgen_tensor_lay_out. */
+    const tgen_dtype *dtype; /* as asked for, so maybe a block type */
+    bool scale_pending;      /* `tensor_scale: auto` still needs its pass over the tensor */
+    int array_count;
+    tgen_array *arrays;
+} tgen_tensor;
+
+struct tgen_recipe {
+    size_t tensor_count;
+    tgen_tensor *tensors;
+    size_t array_count;
+    const tgen_array **arrays;  /* of all tensors, in file order */
+    uint64_t bytes;             /* of all arrays */
+    json_t *resolved;           /* itself a job, which resolves to the same recipe */
+    json_t *notes;              /* lines to show the user: what a config.json resolved to */
+    struct tgen_fileset *files; /* non-NULL when the job describes a set of files */
+};
+
+/* What the user asked for. */
+typedef struct {
+    const char *job_path; /* or NULL */
+    json_t *flags;        /* recipe key -> text from the command line; overrides the job */
+    json_t *params;       /* name -> text from --set; overrides the job's `params` */
+} tgen_request;
+
+tgen_status tgen_recipe_build(const tgen_request *request, tgen_recipe **recipe, tgen_error *err);
+
+/* Reads a recipe that a file stored. It is untrusted, and may name no other file. */
+tgen_status tgen_recipe_load(const char *json, size_t size, tgen_recipe **recipe, tgen_error *err);
+
+/* The resolved recipe as compact JSON, always the same text for one recipe. Caller frees. */
+char *tgen_recipe_json(const tgen_recipe *recipe);
+
+#endif
