@@ -1,0 +1,19 @@
+# libtgen: tgen_core as a shared library that exports what tgen.h declares and nothing else.
+set(header ${PROJECT_SOURCE_DIR}/src/include/tgen.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+file(READ ${header} declarations)
+string(REGEX MATCHALL "\nTGEN_API [^(]*" public_symbols "${declarations}")
+list(TRANSFORM public_symbols REPLACE "^.*[ *]" "")
+
+# Hidden visibility would not cover a GPU runtime that is linked statically; a version script does.
+set(exports ${PROJECT_BINARY_DIR}/libtgen.map)
+file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: @public_symbols@; local: *; };\n" @ONLY)
+file(CONFIGURE OUTPUT libtgen.c CONTENT "#include \"tgen.h\"\n")
+list(TRANSFORM public_symbols PREPEND "LINKER:-u," OUTPUT_VARIABLE keep_symbols)
+
+add_library(tgen SHARED ${PROJECT_BINARY_DIR}/libtgen.c)
+target_link_libraries(tgen PRIVATE tgen_core)
+target_link_options(tgen PRIVATE ${keep_symbols} LINKER:--version-script=${exports})
+target_include_directories(tgen INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src/include>)
+set_target_properties(tgen PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+                      LINK_DEPENDS ${exports})

@@ -1,0 +1,35 @@
+"""Fixtures for the end-to-end tests."""
+import subprocess
+from pathlib import Path
+from typing import Callable, Iterator, List
+
+import pytest
+
+from support.launch import PROGRAM, Program
+
+
+@pytest.fixture
+def tgen(tmp_path: Path) -> Program:
+    """The program, run in `tmp_path`: tgen("--dims", "4,4", "-o", "a.h5", ranks=3)."""
+    assert PROGRAM.exists(), f"{PROGRAM} is not built: run ./dev build, or set TGEN_PROGRAM"
+    return Program(tmp_path)
+
+
+@pytest.fixture
+def small_disk(tmp_path: Path) -> Iterator[Callable[[int], Path]]:
+    """small_disk(bytes) is a folder on a new file system of that size, for filling up."""
+    mounted: List[Path] = []
+
+    def mount(size: int) -> Path:
+        folder = tmp_path / f"disk{len(mounted)}"
+        folder.mkdir()
+        result = subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", folder],
+                                capture_output=True, text=True)
+        if result.returncode:
+            pytest.skip(f"cannot mount a small tmpfs: {result.stderr.strip()}")
+        mounted.append(folder)
+        return folder
+
+    yield mount
+    for folder in mounted:
+        subprocess.run(["umount", "--lazy", folder], check=True)
