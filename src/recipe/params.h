@@ -5,16 +5,19 @@
  * failure stays, so a caller reads everything and checks once.
  *
  * Keys match in any case, with '-' and '_' alike, and are recorded as the getter spells them. A
- * value is a JSON scalar or text as people type it: 1e6, 4Ki, 0x1p-3, inf, yes. */
+ * value is a JSON scalar or text as people type it: 1e6, 4Ki, 0x1p-3, inf, yes. A null counts as
+ * absent. Where there are `variables`, a number may be an expression in them, and any other setting
+ * but free text may be the name of one.
+ *
+ * A failure's message starts with where it lies: "dist normal: std: " and then the format's text.
+ */
 #ifndef TGEN_RECIPE_PARAMS_H
 #define TGEN_RECIPE_PARAMS_H
 
-#include "base/error.h"
+#include "base/text.h"
 
 #include <jansson.h>
 #include <stdbool.h>
-
-__extension__ typedef __int128 tgen_int; /* holds every i64 and every u64 */
 
 typedef struct tgen_params {
     json_t *given;              /* owned: the object as the user wrote it */
@@ -25,15 +28,9 @@ typedef struct tgen_params {
     const char *blame;          /* the key that the failure is about, if any */
     tgen_status status;
     tgen_error *err;
-    json_t *asked; /* owned: the keys that were looked for */
+    json_t *asked;           /* owned: the keys that were looked for */
+    const json_t *variables; /* the job's params, or NULL; a choice has its parent's */
 } tgen_params;
-
-/* A number that keeps whether it was written as an integer ("3", "1e6", "4Ki") or not ("3.0"). */
-typedef struct {
-    bool is_integer;
-    tgen_int integer;
-    double real; /* always set; may be inf or NaN */
-} tgen_number;
 
 /* Starts on an object. It takes its own reference. */
 void tgen_params_open(tgen_params *params, json_t *object, tgen_error *err);
@@ -43,6 +40,9 @@ void tgen_params_open(tgen_params *params, json_t *object, tgen_error *err);
  * value is a required object of settings with no name. */
 void tgen_params_open_choice(tgen_params *params, tgen_params *parent, const char *key,
                              const char *fallback);
+
+/* Turns "NAME[:k=v,...]", or "k=v,..." if it is not `named`, into a new object. */
+tgen_status tgen_params_parse(const char *text, bool named, json_t **object, tgen_error *err);
 
 /* The index of the choice's name in a table whose rows, `stride` bytes apart, begin with a
  * `const char *name`. An unknown name fails, with the nearest one suggested, and gives 0. */
@@ -56,12 +56,22 @@ __attribute__((format(printf, 3, 4))) void tgen_params_refuse(tgen_params *param
                                                               const char *format, ...);
 void tgen_params_no_memory(tgen_params *params);
 
+/* Gives the value as the user wrote it, or NULL; and takes over a new reference as its record. */
+json_t *tgen_param_value(tgen_params *params, const char *key);
+void tgen_param_record(tgen_params *params, const char *key, json_t *value);
+/* The same as tgen_param_value, but the name of a variable that is no number gives its value. */
+json_t *tgen_param_setting(tgen_params *params, const char *key);
+/* Fails about `key` with another function's status and message, unless that status is TGEN_OK. */
+bool tgen_param_check(tgen_params *params, const char *key, tgen_status status,
+                      const tgen_error *cause);
+
 bool tgen_param_given(tgen_params *params, const char *key); /* records nothing */
 void tgen_param_require(tgen_params *params, const char *key);
 
 double tgen_param_real(tgen_params *params, const char *key, double fallback); /* finite */
 tgen_number tgen_param_number(tgen_params *params, const char *key, tgen_int fallback);
-/* A whole number within [min, max]. Also reads sizes, such as 4KiB. */
+/* A whole number within [min, max]. Also reads sizes, such as 4KiB. A "seed", and any key whose
+ * range is all of a u64, is recorded as a string. */
 tgen_int tgen_param_int(tgen_params *params, const char *key, tgen_int fallback, tgen_int min,
                         tgen_int max);
 bool tgen_param_bool(tgen_params *params, const char *key, bool fallback);

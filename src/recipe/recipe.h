@@ -40,6 +40,7 @@ typedef struct {
     const char *job_path; /* or NULL */
     json_t *flags;        /* recipe key -> text from the command line; overrides the job */
     json_t *params;       /* name -> text from --set; overrides the job's `params` */
+    const char *format;   /* from --format, or NULL; only a set of files depends on it */
 } tgen_request;
 
 tgen_status tgen_recipe_build(const tgen_request *request, tgen_recipe **recipe, tgen_error *err);

@@ -1,0 +1,23 @@
+/* Arithmetic on numbers and a job's params: "heads*128", "layers-1", "(seq+15)//16". */
+#ifndef TGEN_RECIPE_EXPRESSION_H
+#define TGEN_RECIPE_EXPRESSION_H
+
+#include "base/text.h"
+
+#include <jansson.h>
+
+/* `value` is a JSON number, or text with + - * / // and parentheses. Integers stay exact, and so
+ * does a division that leaves no remainder. `variables` maps names to numbers, or is NULL. */
+tgen_status tgen_expression_evaluate(const json_t *value, const json_t *variables,
+                                     tgen_number *number, tgen_error *err);
+tgen_status tgen_expression_of_text(const char *text, const json_t *variables, tgen_number *number,
+                                    tgen_error *err);
+
+/* The same, for a whole number within [min, max]. */
+tgen_status tgen_expression_whole(const char *text, const json_t *variables, tgen_int min,
+                                  tgen_int max, tgen_int *whole, tgen_error *err);
+
+/* A name that an expression can hold: letters, digits and '_', and not itself a number. */
+bool tgen_expression_is_name(const char *text);
+
+#endif

@@ -1,0 +1,174 @@
+#include "base/dtype.h"
+#include "recipe/expression.h"
+#include "recipe/json.h"
+#include "recipe/params.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Leaves `number` alone when the key is absent or bad. */
+static void read_number(tgen_params *params, const char *key, tgen_number *number) {
+    const json_t *value = tgen_param_value(params, key);
+    tgen_number read;
+    tgen_error cause;
+    if (value &&
+        tgen_param_check(params, key,
+                         tgen_expression_evaluate(value, params->variables, &read, &cause), &cause))
+        *number = read;
+}
+
+/* NULL when the value is absent or no scalar. */
+static const char *text_of(tgen_params *params, const char *key, const json_t *value,
+                           tgen_short_text *buffer) {
+    const char *text = tgen_json_to_text(value, buffer);
+    if (value && !text)
+        tgen_params_refuse(params, key, "needs a single value, not %s", tgen_json_kind(value));
+    return text;
+}
+
+double tgen_param_real(tgen_params *params, const char *key, double fallback) {
+    tgen_number number = {.real = fallback};
+    read_number(params, key, &number);
+    if (!isfinite(number.real) && tgen_param_given(params, key)) {
+        tgen_params_refuse(params, key, "must be finite, not %s",
+                           tgen_text_of_real(number.real).text);
+        return fallback;
+    }
+    if (isfinite(number.real)) /* an open bound reads back by being absent */
+        tgen_param_record(params, key, json_real(number.real));
+    return number.real;
+}
+
+tgen_number tgen_param_number(tgen_params *params, const char *key, tgen_int fallback) {
+    tgen_number number = {true, fallback, (double)fallback};
+    read_number(params, key, &number);
+    tgen_param_record(params, key, tgen_json_of_number(number));
+    return number;
+}
+
+tgen_int tgen_param_int(tgen_params *params, const char *key, tgen_int fallback, tgen_int min,
+                        tgen_int max) {
+    tgen_short_text buffer;
+    const char *text = text_of(params, key, tgen_param_value(params, key), &buffer);
+    tgen_int value = fallback;
+    tgen_error cause;
+    if (text &&
+        !tgen_param_check(params, key,
+                          tgen_expression_whole(text, params->variables, min, max, &value, &cause),
+                          &cause))
+        return fallback;
+    bool as_text = (min == 0 && max == UINT64_MAX) || strcmp(key, "seed") == 0;
+    tgen_param_record(
+        params, key, as_text ? json_string(tgen_text_of_int(value).text) : tgen_json_of_int(value));
+    return value;
+}
+
+bool tgen_param_bool(tgen_params *params, const char *key, bool fallback) {
+    tgen_short_text buffer;
+    const char *text = text_of(params, key, tgen_param_setting(params, key), &buffer);
+    bool value = fallback;
+    if (text && !tgen_text_bool(text, &value))
+        tgen_params_refuse(params, key, "needs true or false, not '%.80s'", text);
+    tgen_param_record(params, key, json_boolean(value));
+    return value;
+}
+
+const char *tgen_param_text(tgen_params *params, const char *key, const char *fallback) {
+    tgen_short_text buffer;
+    const char *text = text_of(params, key, tgen_param_value(params, key), &buffer);
+    if (!text && !fallback)
+        return NULL;
+    json_t *value = json_string(text ? text : fallback);
+    if (!value) {
+        tgen_params_refuse(params, key, "is not valid UTF-8");
+        return fallback;
+    }
+    tgen_param_record(params, key, value);
+    /* `asked` keeps the text alive if the key is then read again as a number. */
+    value = json_object_get(params->resolved, key);
+    return json_object_set(params->asked, key, value) == 0 ? json_string_value(value) : fallback;
+}
+
+int tgen_param_word(tgen_params *params, const char *key, const char *const *words, int fallback) {
+    tgen_short_text buffer;
+    const char *text = text_of(params, key, tgen_param_setting(params, key), &buffer);
+    int index = text ? 0 : fallback;
+    while (text && words[index] && !tgen_text_same(text, words[index]))
+        index++;
+    if (text && !words[index]) {
+        tgen_error cause;
+        tgen_text_unknown(&cause, "value", text, (const void *)words, (size_t)index, sizeof *words);
+        tgen_param_check(params, key, TGEN_BAD_REQUEST, &cause);
+        return fallback;
+    }
+    if (index >= 0)
+        tgen_param_record(params, key, json_string(words[index]));
+    return index;
+}
+
+/* A new array of the value's items. */
+static json_t *list_items(json_t *value) {
+    if (json_is_array(value))
+        return json_incref(value);
+    if (!json_is_string(value))
+        return json_pack("[O]", value);
+    char *copy = strdup(json_string_value(value));
+    json_t *items = copy ? json_array() : NULL;
+    for (char *rest = items ? tgen_text_unwrap(copy) : NULL; rest && items;) {
+        const char *item = strsep(&rest, " \t\r\n;,");
+        if (*item && json_array_append_new(items, json_string_nocheck(item)) != 0) {
+            json_decref(items);
+            items = NULL;
+        }
+    }
+    free(copy);
+    return items;
+}
+
+tgen_number *tgen_param_list(tgen_params *params, const char *key, size_t *count) {
+    *count = 0;
+    tgen_param_require(params, key);
+    json_t *value = tgen_param_setting(params, key);
+    if (!value)
+        return NULL;
+    json_t *items = list_items(value), *record = json_array();
+    size_t size = json_array_size(items);
+    tgen_number *numbers = calloc(size + 1, sizeof *numbers);
+    if (!items || !record || !numbers)
+        tgen_params_no_memory(params);
+    if (size == 0)
+        tgen_params_refuse(params, key, "is empty");
+    for (size_t i = 0; numbers && i < size && params->status == TGEN_OK; i++) {
+        tgen_error cause;
+        tgen_status status = tgen_expression_evaluate(json_array_get(items, i), params->variables,
+                                                      &numbers[i], &cause);
+        if (tgen_param_check(params, key, status, &cause) &&
+            json_array_append_new(record, tgen_json_of_number(numbers[i])) != 0)
+            tgen_params_no_memory(params);
+    }
+    json_decref(items);
+    tgen_param_record(params, key, record);
+    if (params->status != TGEN_OK) {
+        free(numbers);
+        return NULL;
+    }
+    *count = size;
+    return numbers;
+}
+
+const tgen_dtype *tgen_param_dtype(tgen_params *params, const char *key, const char *fallback) {
+    tgen_short_text buffer;
+    const char *text = text_of(params, key, tgen_param_setting(params, key), &buffer);
+    const tgen_dtype *dtype = text ? tgen_dtype_find(text) : NULL;
+    if (text && !dtype) {
+        tgen_error cause;
+        tgen_text_unknown(&cause, "type", text, tgen_dtypes, tgen_dtype_count, sizeof *tgen_dtypes);
+        tgen_param_check(params, key, TGEN_BAD_REQUEST, &cause);
+    }
+    if (!dtype && fallback)
+        dtype = tgen_dtype_find(fallback);
+    if (dtype)
+        tgen_param_record(params, key, json_string(dtype->name));
+    return dtype;
+}
