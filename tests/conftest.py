@@ -6,6 +6,16 @@ from typing import Callable, Iterator, List
 import pytest
 
 from support.launch import PROGRAM, Program
+from support.network import keep_to_loopback
+from support.slurm import Cluster, private_cluster, why_unavailable
+
+
+def pytest_report_header() -> str:
+    return f"program: {PROGRAM}; network: {keep_to_loopback() or 'private, loopback only'}"
+
+
+def pytest_configure() -> None:
+    keep_to_loopback()
 
 
 @pytest.fixture
@@ -33,3 +43,13 @@ def small_disk(tmp_path: Path) -> Iterator[Callable[[int], Path]]:
     yield mount
     for folder in mounted:
         subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@pytest.fixture(scope="module")
+def slurm() -> Iterator[Cluster]:
+    """A private Slurm: slurm("srun", "-n", 4, "tgen-mpi", ..., cwd=tmp_path)."""
+    reason = why_unavailable()
+    if reason:
+        pytest.skip(reason)
+    with private_cluster() as cluster:
+        yield cluster
