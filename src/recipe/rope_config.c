@@ -1,0 +1,399 @@
+#include "recipe/rope_config.h"
+
+#include "base/size.h"
+#include "compile/rope_frequencies.h"
+#include "recipe/rope_models.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LONGEST "max_position_embeddings"
+#define ORIGINAL "original_max_position_embeddings"
+#define FRACTION "partial_rotary_factor"
+
+/* The keys that each type takes from a config's RoPE object; `required` counts the first ones. */
+typedef struct {
+    const char *name;
+    bool has_lengths;
+    int required;
+    const char *keys[8];
+} rope_type;
+
+static const rope_type types[] = {
+    {"default", false, 0, {NULL}},
+    {"linear", false, 1, {"factor"}},
+    {"dynamic", true, 1, {"factor"}},
+    {"yarn",
+     true,
+     0,
+     {"factor", "beta_fast", "beta_slow", "truncate", "mscale", "mscale_all_dim",
+      "attention_factor"}},
+    {"llama3", true, 3, {"factor", "low_freq_factor", "high_freq_factor"}},
+    {"longrope", true, 2, {"short_factor", "long_factor", "factor", "attention_factor"}},
+    {"proportional", false, 0, {"factor"}},
+};
+
+typedef struct {
+    json_t *top;  /* the config, or its text_config */
+    json_t *rope; /* the RoPE object of the layer type; may be NULL */
+    const char *layer;
+    const tgen_rope_model *model;
+    const rope_type *type;
+    tgen_params keys; /* `given` is the result; it also holds the first failure */
+    json_t *defaults; /* the set of keys whose value the config did not give */
+} reader;
+
+#define refuse(in, ...) tgen_params_refuse(&(in)->keys, NULL, __VA_ARGS__)
+
+/* A null counts as absent. */
+static json_t *get(const json_t *object, const char *key) {
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+static json_t *either(json_t *first, json_t *second) { return first ? first : second; }
+
+static bool is(const char *text, const char *word) { return text && strcmp(text, word) == 0; }
+
+/* A positive number, or `fallback` when the key is absent. */
+static double number(reader *in, const json_t *object, const char *key, double fallback) {
+    json_t *value = get(object, key);
+    if (json_number_value(value) > 0)
+        return json_number_value(value);
+    if (value)
+        refuse(in, "%s must be a positive number", key);
+    return fallback;
+}
+
+/* Sets a key of the result, and takes the reference. A NULL value is a failed allocation. */
+static void put(reader *in, json_t *object, const char *key, json_t *value) {
+    if (json_object_set_new(object, key, value) != 0)
+        tgen_params_no_memory(&in->keys);
+}
+
+static void copy(reader *in, const char *key, json_t *value) {
+    if (value)
+        put(in, in->keys.given, key, json_incref(value));
+}
+
+/* What the config gave, or else the model's default; 0 stands for none in both. */
+static double or_default(reader *in, const char *key, double given, double fallback) {
+    if (given > 0)
+        return given;
+    if (fallback <= 0)
+        refuse(in, "the config does not give the %s, and this model has no known default", key);
+    put(in, in->defaults, key, json_true());
+    return fallback;
+}
+
+static bool has_layer_types(json_t *rope) {
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach (rope, key, value) {
+        if (json_is_object(value))
+            return true;
+    }
+    return false;
+}
+
+/* The number of the first layer of the chosen type, or -1. */
+static long first_layer(const reader *in) {
+    size_t index = 0;
+    json_t *name = NULL;
+    json_array_foreach (get(in->top, "layer_types"), index, name) {
+        if (in->layer && is(json_string_value(name), in->layer))
+            return (long)index;
+    }
+    return -1;
+}
+
+static void refuse_layer(reader *in, const char *choices) {
+    if (in->layer)
+        refuse(in, "there is no layer type '%s'; the config has %s", in->layer, choices);
+    else
+        refuse(in, "RoPE differs by layer type; add layer= with one of %s", choices);
+}
+
+static void pick_nested_layer(reader *in) {
+    tgen_error choices = {""};
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach (in->rope, key, value) {
+        size_t used = strlen(choices.message);
+        if (json_is_object(value))
+            snprintf(choices.message + used, sizeof choices.message - used, "%s%s",
+                     used ? ", " : "", key);
+    }
+    in->rope = in->layer ? get(in->rope, in->layer) : NULL;
+    if (!json_is_object(in->rope))
+        refuse_layer(in, choices.message);
+}
+
+static void find_rope_object(reader *in) {
+    json_t *old = get(in->top, "rope_scaling");
+    bool is_empty = json_is_object(old) && json_object_size(old) == 0;
+    in->rope = either(is_empty ? NULL : old, get(in->top, "rope_parameters"));
+    unsigned quirks = in->model->quirks;
+    if (in->rope && !json_is_object(in->rope)) {
+        refuse(in, "%s must be an object", in->rope == old ? "rope_scaling" : "rope_parameters");
+    } else if (has_layer_types(in->rope)) {
+        pick_nested_layer(in);
+    } else if (quirks & TGEN_MODEL_OWN_LAYERS) {
+        refuse(in, "this model needs rope_parameters with an object for each layer type");
+    } else if (quirks & TGEN_MODEL_FLAT_LAYERS) {
+        if (is(in->layer, "sliding_attention"))
+            in->rope = NULL;
+        else if (!is(in->layer, "full_attention"))
+            refuse_layer(in, "full_attention, sliding_attention");
+    } else if (!in->rope && (quirks & TGEN_MODEL_OWN_SCALING)) {
+        refuse(in, "the config has no rope_parameters, and this model's default is not plain RoPE");
+    } else if (in->layer && first_layer(in) < 0) {
+        refuse_layer(in, "one table for all layers, so leave layer= out");
+    }
+}
+
+static void read_type(reader *in) {
+    json_t *given = either(get(in->rope, "rope_type"), get(in->rope, "type"));
+    const char *name = given ? json_string_value(given) : "default";
+    if (in->model->quirks & TGEN_MODEL_AXIAL)
+        name = "axial";
+    if ((in->model->quirks & TGEN_MODEL_LONGROPE) && (is(name, "su") || is(name, "yarn")))
+        name = "longrope";
+    for (size_t row = 0; row < TGEN_COUNT_OF(types); row++)
+        if (is(name, types[row].name))
+            in->type = &types[row];
+    if (!is(name, in->type->name))
+        refuse(in,
+               "RoPE type '%s' is not supported; the types are default, linear, dynamic, yarn, "
+               "llama3, longrope and proportional",
+               name ? name : "(not a string)");
+    put(in, in->keys.given, "type", json_string(in->type->name));
+}
+
+static void read_base(reader *in) {
+    double given = number(in, in->top, "rope_theta", number(in, in->top, "rotary_emb_base", 0));
+    double fallback = in->model->base;
+    if (is(in->layer, "sliding_attention")) {
+        if (in->model->sliding_base > 0) {
+            given = 0;
+            fallback = in->model->sliding_base;
+        }
+        given = number(in, in->top, "rope_local_base_freq", given);
+    }
+    double base = or_default(in, "base", number(in, in->rope, "rope_theta", given), fallback);
+    put(in, in->keys.given, "base", json_real(base));
+}
+
+static void read_scaling(reader *in) {
+    /* Vendors' keys that change the table in ways of their own. */
+    static const char *const foreign[] = {"short_mscale", "long_mscale", "alpha"};
+    for (size_t k = 0; k < TGEN_COUNT_OF(foreign); k++)
+        if (get(in->rope, foreign[k]))
+            refuse(in, "RoPE scaling with %s is not supported", foreign[k]);
+    for (int k = 0; in->type->keys[k]; k++) {
+        const char *key = in->type->keys[k];
+        if (k < in->type->required && !get(in->rope, key))
+            refuse(in, "RoPE type %s needs %s", in->type->name, key);
+        copy(in, key, get(in->rope, key));
+    }
+    if (!in->type->has_lengths)
+        return;
+    copy(in, LONGEST, get(in->top, LONGEST));
+    if (!is(in->type->name, "dynamic"))
+        copy(in, ORIGINAL, either(get(in->top, ORIGINAL), get(in->rope, ORIGINAL)));
+}
+
+/* The head size that per_layer_config sets for the chosen layer type, or 0. */
+static double layer_head_dim(reader *in) {
+    long layer = first_layer(in);
+    const char *key = NULL;
+    json_t *settings = NULL;
+    json_object_foreach (get(in->top, "per_layer_config"), key, settings) {
+        if (strtol(key, NULL, 10) == layer)
+            return number(in, settings, "head_dim", 0);
+    }
+    return 0;
+}
+
+static double read_head_dim(reader *in) {
+    const tgen_rope_model *model = in->model;
+    double given = number(in, in->top, "head_dim", 0), fallback = model->head_dim;
+    if (model->head_alias)
+        given = number(in, in->top, model->head_alias, given);
+    given = number(in, in->top, "qk_rope_head_dim", given);
+    if (is(in->layer, "full_attention")) {
+        if (model->global_head_dim) {
+            given = 0;
+            fallback = model->global_head_dim;
+        }
+        given = number(in, in->top, "global_head_dim", given);
+    }
+    double of_layer = layer_head_dim(in);
+    if (of_layer > 0)
+        return of_layer;
+    if (given > 0 || fallback != 0)
+        return or_default(in, "head_dim", given, fallback);
+    if (!get(in->top, "hidden_size") || !get(in->top, "num_attention_heads"))
+        refuse(in, "the config gives neither head_dim, nor hidden_size and num_attention_heads");
+    return floor(number(in, in->top, "hidden_size", 1) /
+                 number(in, in->top, "num_attention_heads", 1));
+}
+
+static double read_fraction(reader *in) {
+    if ((in->model->quirks & TGEN_MODEL_LATENT) && get(in->top, "qk_rope_head_dim"))
+        return 1;
+    double given = number(in, in->top, FRACTION, number(in, in->top, "rotary_pct", 0));
+    double fraction =
+        or_default(in, FRACTION, number(in, in->rope, FRACTION, given), in->model->fraction);
+    if (fraction > 1)
+        refuse(in, FRACTION " must be at most 1, not %g", fraction);
+    return fraction;
+}
+
+static uint64_t read_rotary_dim(reader *in, double head_dim, double fraction) {
+    double width = floor(head_dim * fraction);
+    if (is(in->type->name, "proportional")) {
+        width = head_dim;
+        put(in, in->keys.given, FRACTION, json_real(fraction));
+    }
+    if (width >= 2 && width <= TGEN_MAX_ROTARY_DIM && fmod(width, 2) == 0)
+        return (uint64_t)width;
+    refuse(in, "a head of %g gives rotary dimension %g, which must be even and from 2 to %d",
+           head_dim, width, TGEN_MAX_ROTARY_DIM);
+    return 2;
+}
+
+static const char *mark(const reader *in, const char *key) {
+    return get(in->defaults, key) ? " (default)" : "";
+}
+
+static void print_setting(FILE *line, const reader *in, const char *key, const json_t *value) {
+    fprintf(line, ", %s=", key);
+    if (json_is_number(value))
+        fprintf(line, "%.15g", json_number_value(value));
+    else if (json_is_boolean(value))
+        fputs(json_is_true(value) ? "true" : "false", line);
+    else if (json_is_array(value))
+        fprintf(line, "[%zu values]", json_array_size(value));
+    else
+        fputs(json_string_value(value), line);
+    fputs(get(in->keys.given, key) ? mark(in, key) : " (default)", line);
+}
+
+/* NULL when memory runs out. */
+static json_t *describe(const reader *in, uint64_t rotary_dim, double head_dim, double fraction) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *line = open_memstream(&text, &size);
+    if (!line)
+        return NULL;
+    fprintf(line, "rotary_dim=%d, head_dim=%g%s", (int)rotary_dim, head_dim, mark(in, "head_dim"));
+    if (!get(in->keys.resolved, FRACTION))
+        fprintf(line, ", " FRACTION "=%g%s", fraction, mark(in, FRACTION));
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach (in->keys.resolved, key, value) {
+        print_setting(line, in, key, value);
+    }
+    json_t *note = fclose(line) == 0 ? json_string(text) : NULL;
+    free(text);
+    return note;
+}
+
+static void resolve(reader *in, tgen_rope_config *config) {
+    find_rope_object(in);
+    read_type(in);
+    read_base(in);
+    read_scaling(in);
+    double head_dim = read_head_dim(in), fraction = read_fraction(in);
+    config->rotary_dim = read_rotary_dim(in, head_dim, fraction);
+
+    /* Checked now, a bad value is blamed on the config; this also settles the type's defaults. */
+    double turns[TGEN_MAX_ROTARY_DIM];
+    tgen_rope_frequencies(&in->keys, config->rotary_dim, 1, turns);
+    if (in->keys.status != TGEN_OK)
+        return;
+    config->keys = json_incref(in->keys.given);
+    config->note = describe(in, config->rotary_dim, head_dim, fraction);
+    if (!config->note)
+        tgen_params_no_memory(&in->keys);
+}
+
+static tgen_status resolve_root(tgen_rope_config *config, json_t *root, const char *layer,
+                                tgen_error *err) {
+    reader in = {.top = either(get(root, "text_config"), root), .layer = layer, .type = types};
+    if (!json_is_object(in.top))
+        return tgen_refuse(err, "a model's config, and its text_config, must be a JSON object");
+    const char *model_type =
+        json_string_value(either(get(in.top, "model_type"), get(root, "model_type")));
+    in.model = tgen_rope_model_find(model_type ? model_type : "");
+    json_t *keys = json_object();
+    if (!keys)
+        return tgen_no_memory(err);
+    tgen_params_open(&in.keys, keys, err);
+    json_decref(keys);
+    in.defaults = json_object();
+    resolve(&in, config);
+    json_decref(in.defaults);
+    return tgen_params_close(&in.keys);
+}
+
+tgen_status tgen_rope_config_parse(tgen_rope_config *config, const char *text, size_t size,
+                                   const char *layer, tgen_error *err) {
+    *config = (tgen_rope_config){0};
+    if (size > TGEN_MAX_CONFIG_BYTES)
+        return tgen_refuse(err, "a config may have at most %d MiB", TGEN_MAX_CONFIG_BYTES >> 20);
+    size_t bom = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    json_error_t cause;
+    json_t *root = json_loadb(text + bom, size - bom, 0, &cause);
+    if (!root)
+        return tgen_refuse(err, "not JSON in UTF-8: line %d: %s", cause.line, cause.text);
+    tgen_status status = resolve_root(config, root, layer, err);
+    json_decref(root);
+    if (status != TGEN_OK)
+        tgen_rope_config_free(config);
+    return status;
+}
+
+/* Reads one byte past the limit, so that parsing sees when there are too many. */
+static tgen_status parse_stream(tgen_rope_config *config, FILE *file, const char *layer,
+                                tgen_error *err) {
+    char *text = malloc(TGEN_MAX_CONFIG_BYTES + 1);
+    if (!text)
+        return tgen_no_memory(err);
+    size_t size = fread(text, 1, TGEN_MAX_CONFIG_BYTES + 1, file);
+    tgen_status status = ferror(file) ? tgen_refuse(err, "%s", strerror(errno))
+                                      : tgen_rope_config_parse(config, text, size, layer, err);
+    free(text);
+    return status;
+}
+
+tgen_status tgen_rope_config_read(tgen_rope_config *config, const char *path, const char *layer,
+                                  tgen_error *err) {
+    *config = (tgen_rope_config){0};
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        return tgen_refuse(err, "cannot read %s: %s", path, strerror(errno));
+    tgen_status status = parse_stream(config, file, layer, err);
+    fclose(file);
+    if (status != TGEN_OK) {
+        tgen_error_prefix(err, "%s", path);
+        return status;
+    }
+    /* A path that is not UTF-8 cannot stand in JSON; the note then goes without it. */
+    json_t *named = json_sprintf("%s: %s", path, json_string_value(config->note));
+    if (named) {
+        json_decref(config->note);
+        config->note = named;
+    }
+    return TGEN_OK;
+}
+
+void tgen_rope_config_free(tgen_rope_config *config) {
+    json_decref(config->keys);
+    json_decref(config->note);
+    *config = (tgen_rope_config){0};
+}
