@@ -64,7 +64,7 @@ static double logarithm(double x) { return tgen_dd_log(tgen_dd_of(x)).hi; }
 static double read_positive(tgen_params *dist, const char *key, double fallback) {
     double value = tgen_param_real(dist, key, fallback);
     if (!(value > 0 && isfinite(value)))
-        tgen_params_refuse(dist, key, "%s must be positive and finite, not %g", key, value);
+        tgen_params_refuse(dist, key, "must be positive and finite, not %g", value);
     return value;
 }
 
@@ -117,7 +117,7 @@ static double scale_dynamic(rope *table) {
     tgen_param_require(table->dist, longest_key);
     uint64_t longest = read_positions(table->dist, longest_key);
     if (table->rotary_dim == 2)
-        tgen_params_refuse(table->dist, "type", "type dynamic needs a rotary dimension above 2");
+        tgen_params_refuse(table->dist, "type", "dynamic needs a rotary dimension above 2");
     if (table->length <= longest)
         return 1;
     tgen_dd excess =
@@ -149,7 +149,7 @@ static double yarn_attention(tgen_params *dist, double factor) {
 static double scale_yarn(rope *table) {
     extension longer = read_extension(table->dist, true);
     if (table->log_base.hi == 0)
-        tgen_params_refuse(table->dist, "base", "type yarn needs a base other than 1");
+        tgen_params_refuse(table->dist, "base", "must not be 1 with type yarn");
     tgen_dd fast = yarn_edge(table, longer.original, "beta_fast", 32);
     tgen_dd slow = yarn_edge(table, longer.original, "beta_slow", 1);
     if (tgen_param_bool(table->dist, "truncate", true)) {
@@ -172,8 +172,8 @@ static double scale_llama3(rope *table) {
     double low = read_positive(table->dist, "low_freq_factor", 1);
     double high = read_positive(table->dist, "high_freq_factor", 4);
     if (high < low)
-        tgen_params_refuse(table->dist, "high_freq_factor",
-                           "high_freq_factor (%g) is below low_freq_factor (%g)", high, low);
+        tgen_params_refuse(table->dist, "high_freq_factor", "%g is below low_freq_factor (%g)",
+                           high, low);
     for (uint64_t i = 0; i < table->columns; i++) {
         tgen_dd turns = tgen_dd_mul(column(table, i), tgen_dd_of_count(longer.original));
         blend(table, i, longer.factor, ramp(turns, tgen_dd_of(low), tgen_dd_of(high)));
@@ -187,13 +187,13 @@ static void read_factors(rope *table, const char *key, bool used) {
     tgen_number *factors = tgen_param_list(table->dist, key, &count);
     if (count != table->columns)
         tgen_params_refuse(table->dist, key,
-                           "%s has %zu entries, but rotary dimension %" PRIu64 " needs %" PRIu64,
-                           key, count, table->rotary_dim, table->columns);
+                           "has %zu entries, but rotary dimension %" PRIu64 " needs %" PRIu64,
+                           count, table->rotary_dim, table->columns);
     for (size_t i = 0; i < count && table->dist->status == TGEN_OK; i++) {
         double factor = factors[i].real;
         if (!(factor > 0 && isfinite(factor)))
-            tgen_params_refuse(table->dist, key, "%s[%zu] must be positive and finite, not %g", key,
-                               i, factor);
+            tgen_params_refuse(table->dist, key, "entry %zu must be positive and finite, not %g", i,
+                               factor);
         else if (used)
             slow_down(table, i, factor);
     }
@@ -213,8 +213,8 @@ static double scale_proportional(rope *table) {
     double factor = read_positive(table->dist, "factor", 1);
     double share = read_positive(table->dist, "partial_rotary_factor", 1);
     if (share > 1)
-        tgen_params_refuse(table->dist, "partial_rotary_factor",
-                           "partial_rotary_factor must be at most 1, not %g", share);
+        tgen_params_refuse(table->dist, "partial_rotary_factor", "must be at most 1, not %g",
+                           share);
     double turning = floor(share * (double)table->columns);
     for (uint64_t i = 0; i < table->columns; i++) {
         if ((double)i < turning)
