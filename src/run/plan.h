@@ -1,0 +1,63 @@
+/* Which rank makes which part of each array. Any rank's part is worked out alone, at once.
+ *
+ * Plans count in cells. A cell is one item or, in a chunked file, one chunk, so that no chunk is
+ * written twice. */
+#ifndef TGEN_RUN_PLAN_H
+#define TGEN_RUN_PLAN_H
+
+#include "base/error.h"
+#include "cli/options.h"
+#include "run/span.h"
+
+enum { TGEN_MAX_CELL_BYTES = 16 << 20 };
+
+/* With only the first three fields set, large arrays are cut into even, contiguous shards and small
+ * ones go whole to the ranks in turn. */
+typedef struct {
+    const tgen_array *const *arrays;
+    size_t array_count;
+    int ranks;
+    tgen_extents grid;   /* gives blocks of the arrays that have at least as many axes */
+    tgen_extents chunks; /* of the arrays that have exactly as many */
+    uint64_t turn_bytes; /* if not 0, the ranks take turns at slabs of this size, in file order */
+    size_t first;        /* the arrays before this one are done */
+    tgen_spans left;     /* if there are any, all that is still to do of array `first` */
+} tgen_plan;
+
+/* Refuses a grid that does not suit the ranks or the arrays. */
+tgen_status tgen_plan_check(const tgen_plan *plan, tgen_error *err);
+
+/* Whether the ranks' blocks alternate in the file in runs too short to write one by one. */
+bool tgen_plan_is_interleaved(const tgen_plan *plan);
+
+/* The bytes that are still to make, by all ranks and by one. Taking turns counts as even. */
+uint64_t tgen_plan_bytes(const tgen_plan *plan);
+uint64_t tgen_plan_rank_bytes(const tgen_plan *plan, int rank);
+
+/* Reads `left`, which is untrusted, for the array `first`. Caller frees `left.items`. */
+bool tgen_plan_read_left(tgen_plan *plan, const json_t *list);
+
+/* All but the arrays, so that a report can tell later who wrote what. Reading is as above. */
+json_t *tgen_plan_to_json(const tgen_plan *plan);
+bool tgen_plan_from_json(tgen_plan *plan, const json_t *object);
+
+/* A place in one rank's work. It can be copied. */
+typedef struct {
+    const tgen_plan *plan;
+    int rank;
+    size_t array;
+    size_t piece;   /* the next span of the array; only resumed work has several */
+    uint64_t skip;  /* cells, or with turns slabs, that are other ranks' before the next of ours */
+    uint64_t quota; /* cells that are ours in the spans from `piece` on */
+    tgen_span span; /* what is left of the present one */
+} tgen_cursor;
+
+tgen_cursor tgen_cursor_at(const tgen_plan *plan, int rank, size_t array);
+
+/* The rank's next box of the cursor's array, in items: at most `bytes`, but at least one cell. */
+bool tgen_cursor_next(tgen_cursor *cursor, uint64_t bytes, tgen_box *box);
+
+/* The spans that are left of the rank's part of the array. NULL when memory runs out. */
+json_t *tgen_cursor_left(tgen_cursor cursor);
+
+#endif

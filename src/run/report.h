@@ -1,0 +1,39 @@
+/* What a run tells of itself: the object of --json and --report, and the closing summary. */
+#ifndef TGEN_RUN_REPORT_H
+#define TGEN_RUN_REPORT_H
+
+#include "base/text.h"
+#include "run/plan.h"
+#include "run/run.h"
+
+/* Agreed. Refuses, before the work, a --report that cannot be written or would replace an input. */
+tgen_status tgen_report_check(const tgen_run *run, tgen_error *err);
+
+/* Agreed. Gives rank 0 an object with the keys that every command has, and the others NULL. `bytes`
+ * is this rank's share; `outcome` becomes the key "status". */
+tgen_status tgen_report_create(const tgen_run *run, tgen_status outcome, uint64_t bytes,
+                               json_t **report, tgen_error *err);
+
+/* Adds "tensors", "bytes" and, unless `digests` is NULL, "digest". Accepts a NULL report. */
+void tgen_report_add_tensors(json_t *report, const tgen_recipe *recipe, const uint64_t *digests);
+
+/* Adds the plan, and to each rank's share its blocks of the largest array. As above. */
+void tgen_report_add_plan(json_t *report, const tgen_plan *plan);
+
+/* Agreed. Prints the report for --json, saves it for --report, and frees it. */
+tgen_status tgen_report_emit(const tgen_run *run, json_t *report, tgen_error *err);
+
+/* Says "VERB WHAT: 4.00 GiB in 2.1 s (1.90 GiB/s) on 4 ranks, digest ...". */
+void tgen_report_summary(const tgen_run *run, const char *verb, const char *what, uint64_t bytes,
+                         uint64_t digest);
+
+/* TGEN_DATA_DIFFER if --expect names another digest. */
+tgen_status tgen_report_expect(const tgen_run *run, uint64_t digest, tgen_error *err);
+
+tgen_short_text tgen_text_of_digest(uint64_t digest); /* 16 hex digits */
+json_t *tgen_digest_to_json(uint64_t digest);
+
+/* Any bytes, such as a path, as a JSON string: what is not UTF-8 becomes '?'. */
+json_t *tgen_text_to_json(const char *text);
+
+#endif

@@ -1,0 +1,48 @@
+/* One run of a command: its options, its ranks and this rank's device. */
+#ifndef TGEN_RUN_RUN_H
+#define TGEN_RUN_RUN_H
+
+#include "cli/options.h"
+#include "io/io.h"
+#include "recipe/recipe.h"
+#include "run/world.h"
+
+typedef struct tgen_run {
+    const tgen_options *options;
+    MPI_Comm comm;    /* all ranks, for agreeing */
+    MPI_Comm io_comm; /* all ranks again, for shared files: a rank may get stuck on this one */
+    int rank, ranks;
+    double began; /* by tgen_seconds, once MPI had started */
+
+    /* Set by tgen_run_open_device. */
+    tgen_context *context;
+    bool on_gpu;
+    int cores;   /* this rank's part of the node's */
+    int threads; /* that generate on the CPU */
+} tgen_run;
+
+/* Both are collective. */
+void tgen_run_begin(tgen_run *run, const tgen_options *options);
+void tgen_run_end(tgen_run *run);
+
+/* Agreed. Makes the context that --device, --threads and --isa ask for. With `does_io`, the default
+ * number of threads leaves one core to the thread that reads or writes. */
+tgen_status tgen_run_open_device(tgen_run *run, bool does_io, tgen_error *err);
+
+/* Agreed. The recipe of --job, --set and the flags. Rank 0 alone reads files, and shows notes. */
+tgen_status tgen_run_build_recipe(const tgen_run *run, tgen_recipe **recipe, tgen_error *err);
+
+/* Agreed. Makes the pass over each tensor that `tensor_scale: auto` needs. */
+tgen_status tgen_run_settle_scales(const tgen_run *run, tgen_recipe *recipe, tgen_error *err);
+
+/* What the options ask of a file. `interleaved` is what `--aggregate auto` comes to. */
+tgen_io_options tgen_run_io_options(const tgen_run *run, bool interleaved);
+
+/* Whether this rank tells the user how things go: rank 0 does, unless --quiet. */
+bool tgen_run_speaks(const tgen_run *run);
+
+/* Prints a line on stderr, if this rank speaks. */
+__attribute__((format(printf, 2, 3))) void tgen_run_say(const tgen_run *run, const char *format,
+                                                        ...);
+
+#endif
