@@ -7,13 +7,13 @@ if(NOT HDF5_IS_PARALLEL AND NOT HDF5_PROVIDES_PARALLEL)
                         "one or set HDF5_ROOT; -DTGEN_PROGRAM=OFF builds libtgen alone.")
 endif()
 pkg_check_modules(png REQUIRED IMPORTED_TARGET libpng)
-pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip libarchive)
+pkg_check_modules(archive REQUIRED IMPORTED_TARGET libarchive)
 
 file(CONFIGURE OUTPUT program.c CONTENT "#include \"tgen.h\"\n")
 add_library(tgen_program STATIC ${PROJECT_BINARY_DIR}/program.c)
 tgen_add_folders(tgen_program io src/cli src/run src/commands src/dataset src/info)
 target_link_libraries(tgen_program PUBLIC tgen_core MPI::MPI_C HDF5::HDF5 PkgConfig::png
-                      PkgConfig::zip Threads::Threads)
+                      PkgConfig::archive Threads::Threads)
 
 file(GLOB main CONFIGURE_DEPENDS src/main.c)
 if(main)
