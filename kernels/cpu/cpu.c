@@ -1,0 +1,220 @@
+#include "kernels/cpu/cpu.h"
+
+#include "base/size.h"
+#include "kernels/cpu/worker.h"
+#include "kernels/replay/setup.h"
+
+#include <omp.h>
+#include <stdlib.h>
+#include <strings.h>
+
+/* A lanes engine pays for a jump in every lane at each batch, so batches are long. */
+enum { SHARED_WORDS = 1 << 23, CHUNKS_IN_TILE = TGEN_TILE / TGEN_CHUNK };
+
+struct tgen_cpu {
+    int threads;
+    const tgen_loops *loops;
+    tgen_worker *workers;
+    tgen_shared_words shared;
+    tgen_digest_keys keys;
+};
+
+/* The loops that this processor can run, the best last. Returns their number. */
+static size_t usable_loops(const tgen_loops *usable[4]) {
+    size_t count = 0;
+    usable[count++] = &tgen_loops_reference;
+    usable[count++] = &tgen_loops_baseline;
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        usable[count++] = &tgen_loops_avx2;
+    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq"))
+        usable[count++] = &tgen_loops_avx512;
+#endif
+    return count;
+}
+
+static const tgen_loops *best_loops(void) {
+    const tgen_loops *usable[4];
+    return usable[usable_loops(usable) - 1];
+}
+
+static void set_digest_keys(tgen_digest_keys *keys) {
+    keys->ones[0] = 0;
+    for (uint32_t column = 0; column < TGEN_DIGEST_COLUMNS; column++) {
+        keys->column[column] = tgen_digest_column_key(column);
+        keys->ones[column + 1] = keys->ones[column] + TGEN_DIGEST_ONES * keys->column[column];
+    }
+}
+
+tgen_cpu *tgen_cpu_create(int threads) {
+    threads = threads > 0 ? threads : omp_get_max_threads();
+    tgen_cpu *cpu = aligned_alloc(64, (sizeof *cpu + 63) / 64 * 64);
+    tgen_worker *workers = aligned_alloc(64, threads * sizeof *workers);
+    if (!cpu || !workers) {
+        free(cpu);
+        free(workers);
+        return NULL;
+    }
+    memset(workers, 0, threads * sizeof *workers);
+    *cpu = (tgen_cpu){.threads = threads, .loops = best_loops(), .workers = workers};
+    set_digest_keys(&cpu->keys);
+    return cpu;
+}
+
+void tgen_cpu_free(tgen_cpu *cpu) {
+    if (cpu) {
+        free(cpu->workers);
+        free(cpu->shared.words);
+    }
+    free(cpu);
+}
+
+tgen_status tgen_cpu_set_isa(tgen_cpu *cpu, const char *isa, tgen_error *err) {
+    const tgen_loops *usable[4];
+    size_t count = usable_loops(usable);
+    for (size_t i = 0; i < count; i++)
+        if (strcasecmp(isa, usable[i]->name) == 0) {
+            cpu->loops = usable[i];
+            return TGEN_OK;
+        }
+    return tgen_refuse(err, "this processor cannot run the instruction set '%s'; its best is %s",
+                       isa, usable[count - 1]->name);
+}
+
+const char *tgen_cpu_isa(const tgen_cpu *cpu) { return cpu->loops->name; }
+int tgen_cpu_threads(const tgen_cpu *cpu) { return cpu->threads; }
+
+static uint64_t digest_of(const tgen_loops *loops, const tgen_digest_keys *keys,
+                          const uint8_t *bytes, uint64_t size, uint64_t position) {
+    uint64_t head = tgen_min(size, -position % 4), words = (size - head) / 4,
+             tail = head + 4 * words;
+    return tgen_digest_plain(bytes, head, position) +
+           loops->digest(keys, bytes + head, words, (position + head) / 4) +
+           tgen_digest_plain(bytes + tail, size - tail, position + tail);
+}
+
+uint64_t tgen_cpu_digest(const void *bytes, uint64_t size, uint64_t position) {
+    if (size < TGEN_DIGEST_COLUMNS)
+        return tgen_digest_plain(bytes, size, position);
+    tgen_digest_keys keys;
+    set_digest_keys(&keys);
+    return digest_of(best_loops(), &keys, bytes, size, position);
+}
+
+typedef struct {
+    const tgen_cpu *cpu;
+    tgen_span span;
+    tgen_op_shape shape; /* of the last step */
+    uint8_t *out;
+    bool digest;
+} fill_job;
+
+/* Gives the runs of one group their share of one chunk, and returns its digest. */
+static uint64_t fill_chunk(const fill_job *job, tgen_worker *worker, uint64_t group,
+                           uint64_t chunk) {
+    const tgen_span *span = &job->span;
+    uint64_t size = job->shape.out_bytes, begin = chunk * size, sum = 0;
+    uint64_t first = tgen_place(&span->global, group, 0);
+    uint64_t run = span->runs > 1 && begin > first ? (begin - first) / span->global.stride : 0;
+    for (; run < span->runs; run++) {
+        uint64_t run_begin = tgen_place(&span->global, group, run);
+        if (run_begin >= begin + size)
+            break;
+        uint64_t from = tgen_max(begin, run_begin),
+                 to = tgen_min(begin + size, run_begin + span->run);
+        if (from >= to)
+            continue;
+        uint8_t *out = job->out
+                           ? job->out + (group * span->runs + run) * span->run + (from - run_begin)
+                           : NULL;
+        const uint8_t *bytes = out;
+        if (out && to - from == size && (uintptr_t)out % job->shape.out_size == 0) {
+            tgen_worker_make(worker, chunk, out);
+        } else {
+            if (worker->result_chunk != chunk)
+                tgen_worker_make(worker, chunk, worker->result);
+            worker->result_chunk = chunk;
+            bytes = (const uint8_t *)worker->result + (from - begin);
+            if (out)
+                memcpy(out, bytes, to - from);
+        }
+        if (job->digest)
+            sum += digest_of(worker->loops, &job->cpu->keys, bytes, to - from,
+                             tgen_place(&span->stored, group, run) + (from - run_begin));
+    }
+    return sum;
+}
+
+/* Threads take whole tiles, since a tile is what gets seeded. */
+static uint64_t fill_span(const fill_job *job, const tgen_program *program) {
+    const tgen_cpu *cpu = job->cpu;
+    uint64_t chunk_bytes = job->shape.out_bytes, cover = tgen_span_cover(&job->span), sum = 0;
+    uint64_t per_group = tgen_span_group_tiles(&job->span, chunk_bytes * CHUNKS_IN_TILE);
+    uint64_t tiles = per_group * job->span.groups;
+    int threads = (int)tgen_min(cpu->threads, tgen_ceil_div(tiles, 4));
+#pragma omp parallel num_threads(threads) reduction(+ : sum) if (threads > 1)
+    {
+        tgen_worker *worker = &cpu->workers[omp_get_thread_num()];
+        worker->loops = cpu->loops;
+        worker->program = program;
+        worker->shared = &cpu->shared;
+        worker->result_chunk = worker->window_chunk = TGEN_NO_CHUNK;
+#pragma omp for schedule(guided, 2) nowait
+        for (uint64_t item = 0; item < tiles; item++) {
+            uint64_t group = item / per_group, first = tgen_place(&job->span.global, group, 0);
+            uint64_t first_chunk = first / chunk_bytes,
+                     last_chunk = (first + cover - 1) / chunk_bytes;
+            uint64_t begin = (first_chunk / CHUNKS_IN_TILE + item % per_group) * CHUNKS_IN_TILE;
+            uint64_t end = tgen_min(begin + CHUNKS_IN_TILE, last_chunk + 1);
+            for (uint64_t chunk = tgen_max(begin, first_chunk); chunk < end; chunk++)
+                sum += fill_chunk(job, worker, group, chunk);
+        }
+    }
+    return sum;
+}
+
+/* Makes a lanes engine's words for every chunk that a one-group span needs. */
+static void share_words(tgen_cpu *cpu, const tgen_program *program, const fill_job *job) {
+    const tgen_engine *engine = &program->engine;
+    uint64_t per_chunk = tgen_op_shape_of(program->steps[0].op).words, halo = program->halo > 0;
+    uint64_t first = job->span.global.first / job->shape.out_bytes;
+    uint64_t end =
+        tgen_ceil_div(job->span.global.first + tgen_span_cover(&job->span), job->shape.out_bytes);
+    first -= tgen_min(first, halo);
+    cpu->shared.first = first * per_chunk;
+    tgen_lanes_batch batch =
+        tgen_lanes_plan(engine, first * per_chunk, (end + halo - first) * per_chunk);
+
+    int width = engine->lanes < 8 ? 1 : TGEN_STRANDS;
+    uint64_t across = tgen_ceil_div(batch.lanes, width);
+    uint64_t strands = across * tgen_ceil_div(batch.rows, TGEN_SEGMENT_ROWS);
+#pragma omp parallel for num_threads(cpu->threads) if (batch.count > 4 * TGEN_TILE)
+    for (uint64_t item = 0; item < strands; item++)
+        cpu->loops->lanes(engine, &batch, batch.first_lane + (uint32_t)(item % across) * width,
+                          (uint32_t)(item / across), cpu->shared.words, width);
+}
+
+tgen_status tgen_cpu_fill(tgen_cpu *cpu, const tgen_program *program, const tgen_span *span,
+                          void *out, uint64_t *digest, tgen_error *err) {
+    fill_job job = {cpu, *span, tgen_op_shape_of(program->steps[program->count - 1].op), out,
+                    digest != NULL};
+    bool shares = program->engine.kind >= TGEN_ENGINE_CK;
+    if (shares && !cpu->shared.words &&
+        !(cpu->shared.words = malloc(sizeof(uint32_t) * SHARED_WORDS)))
+        return tgen_no_memory(err);
+    for (uint64_t done = 0; done < tgen_span_bytes(span); done += tgen_span_bytes(&job.span)) {
+        if (shares) {
+            uint64_t tiles =
+                SHARED_WORDS / CHUNKS_IN_TILE / tgen_op_shape_of(program->steps[0].op).words;
+            job.span = tgen_span_piece(span, done, tgen_program_tile_bytes(program), tiles, 2);
+            job.span.groups = 1;
+            job.out = out ? (uint8_t *)out + done : NULL;
+            share_words(cpu, program, &job);
+        }
+        uint64_t sum = fill_span(&job, program);
+        if (digest)
+            *digest += sum;
+    }
+    return TGEN_OK;
+}

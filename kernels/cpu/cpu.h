@@ -1,0 +1,26 @@
+/* The CPU back end: the best loops that this processor runs, under OpenMP. */
+#ifndef TGEN_KERNELS_CPU_CPU_H
+#define TGEN_KERNELS_CPU_CPU_H
+
+#include "base/error.h"
+#include "kernels/program.h"
+
+typedef struct tgen_cpu tgen_cpu;
+
+/* NULL when memory runs out. */
+tgen_cpu *tgen_cpu_create(int threads);
+void tgen_cpu_free(tgen_cpu *cpu);
+
+/* "reference" is the steps in plain scalar loops, and the definition of correct. */
+tgen_status tgen_cpu_set_isa(tgen_cpu *cpu, const char *isa, tgen_error *err);
+const char *tgen_cpu_isa(const tgen_cpu *cpu);
+int tgen_cpu_threads(const tgen_cpu *cpu);
+
+/* Writes the span to `out` and adds its digest to `digest`. Either may be NULL. */
+tgen_status tgen_cpu_fill(tgen_cpu *cpu, const tgen_program *program, const tgen_span *span,
+                          void *out, uint64_t *digest, tgen_error *err);
+
+/* The digest of bytes that are in memory already. */
+uint64_t tgen_cpu_digest(const void *bytes, uint64_t size, uint64_t position);
+
+#endif

@@ -1,0 +1,128 @@
+/* Plain loops around the steps, for the compiler to vectorise. TGEN_ISA names this copy. */
+#include "kernels/cpu/loops.h"
+
+#include "kernels/cpu/philox.h"
+#include "kernels/steps/all.h"
+
+#define CALL_ONCE(call) call
+#define CALL_RETRY(call) any |= rejected[g] = !(call)
+
+/* The step is copied so that the compiler knows no store changes it. */
+#define LOOP(name, group, taken, In, Out, outs, kind)                                              \
+    static uint32_t loop_##name(const tgen_step *shared, uint64_t base, uint32_t count,            \
+                                const uint32_t *restrict words, const void *restrict in,           \
+                                void *restrict out, uint32_t *restrict rejected TGEN_UNUSED) {     \
+        const tgen_step step = *shared;                                                            \
+        size_t groups = (size_t)(count / TGEN_LOOP_UNIT) * (TGEN_LOOP_UNIT / (group));             \
+        uint32_t any = 0, i = 0;                                                                   \
+        for (size_t g = 0; g < groups; g++, i += (group))                                          \
+            CALL_##kind(tgen_step_##name(&step, (tgen_at){base, i}, words + g * (taken),           \
+                                         (const In *)in + g * (group), (Out *)out + g * (outs)));  \
+        return any;                                                                                \
+    }
+TGEN_ALL_STEPS(LOOP)
+
+TGEN_INLINE void set_counter(uint32_t *words, size_t stride, uint64_t low, uint64_t high) {
+    words[0] = (uint32_t)low;
+    words[stride] = (uint32_t)(low >> 32);
+    words[2 * stride] = (uint32_t)high;
+    words[3 * stride] = (uint32_t)(high >> 32);
+}
+
+static void seed(tgen_tile_state *state, uint64_t key, uint32_t stream, uint64_t tile) {
+    uint32_t *words = (uint32_t *)state;
+    for (size_t lane = 0; lane < TGEN_LANES; lane++)
+        set_counter(words + lane, TGEN_LANES, tile * TGEN_LANES | lane,
+                    tgen_stream_counter(stream, 0));
+    for (size_t lane = 0; lane < TGEN_LANES; lane += TGEN_LOOP_UNIT)
+        tgen_philox_unit(key, words + lane, TGEN_LANES);
+}
+
+static void draw(tgen_tile_state *restrict state, uint32_t *restrict words) {
+    for (size_t lane = 0; lane < TGEN_LANES; lane++) {
+        tgen_quad s = {
+            {state->w[0][lane], state->w[1][lane], state->w[2][lane], state->w[3][lane]}};
+        tgen_quad draws = tgen_lane_draw(&s);
+        for (size_t i = 0; i < 4; i++) {
+            state->w[i][lane] = s.w[i];
+            words[i * TGEN_LANES + lane] = draws.w[i];
+        }
+    }
+}
+
+TGEN_INLINE void interleave(const uint32_t *restrict unit, size_t each, uint32_t *restrict words) {
+    for (size_t k = 0; k < TGEN_LOOP_UNIT; k++)
+        for (size_t i = 0; i < each; i++)
+            words[k * each + i] = unit[i * TGEN_LOOP_UNIT + k];
+}
+
+static void retry_words(const tgen_step *step, uint32_t attempt, uint64_t base,
+                        const uint32_t *places, uint32_t count, uint32_t each, uint32_t *words) {
+    for (size_t done = 0; done < count; done += TGEN_LOOP_UNIT) {
+        uint32_t unit[4 * TGEN_LOOP_UNIT];
+        for (size_t k = 0; k < TGEN_LOOP_UNIT; k++)
+            set_counter(unit + k, TGEN_LOOP_UNIT, base + places[done + k],
+                        tgen_stream_counter(step->stream, attempt));
+        tgen_philox_unit(step->key, unit, TGEN_LOOP_UNIT);
+        interleave(unit, each, words + done * each);
+    }
+}
+
+static void philox(const tgen_engine *engine, uint64_t first, uint32_t count, uint32_t *words) {
+    for (size_t done = 0; done < count; done += TGEN_LOOP_UNIT) {
+        uint32_t unit[4 * TGEN_LOOP_UNIT];
+        for (size_t k = 0; k < TGEN_LOOP_UNIT; k++) {
+            tgen_counter counter = tgen_engine_counter(engine, first + done + k);
+            set_counter(unit + k, TGEN_LOOP_UNIT, counter.low, counter.high);
+        }
+        tgen_philox_unit(engine->seed, unit, TGEN_LOOP_UNIT);
+        interleave(unit, 4, words + 4 * done);
+    }
+}
+
+TGEN_INLINE uint64_t dot(const uint8_t *bytes, const uint32_t *keys, size_t count) {
+    uint64_t sum = 0;
+    for (size_t k = 0; k < count; k++) {
+        uint32_t word;
+        memcpy(&word, bytes + 4 * k, sizeof word);
+        sum += (uint64_t)word * keys[k];
+    }
+    return sum;
+}
+
+static uint64_t digest(const tgen_digest_keys *keys, const void *bytes, uint64_t count,
+                       uint64_t first) {
+    uint64_t sum = 0;
+    for (uint64_t done = 0, n; done < count; done += n) {
+        const uint8_t *from = (const uint8_t *)bytes + 4 * done;
+        size_t column = (first + done) % TGEN_DIGEST_COLUMNS;
+        n = count - done < TGEN_DIGEST_COLUMNS - column ? count - done
+                                                        : TGEN_DIGEST_COLUMNS - column;
+        uint64_t row = n == TGEN_DIGEST_COLUMNS ? dot(from, keys->column, TGEN_DIGEST_COLUMNS)
+                                                : dot(from, keys->column + column, n);
+        row += keys->ones[column + n] - keys->ones[column];
+        sum += row * tgen_digest_row_key((first + done) / TGEN_DIGEST_COLUMNS);
+    }
+    return sum;
+}
+
+/* Constant arguments let each engine and width have a loop of its own. */
+#define LANES_OF(kind)                                                                             \
+    (width == 1 ? tgen_lanes_run(kind, engine, batch, lane, segment, words, 1)                     \
+                : tgen_lanes_run(kind, engine, batch, lane, segment, words, TGEN_STRANDS))
+
+static void lanes(const tgen_engine *engine, const tgen_lanes_batch *batch, uint32_t lane,
+                  uint32_t segment, uint32_t *words, int width) {
+    switch (engine->kind) {
+    case TGEN_ENGINE_CK: LANES_OF(TGEN_ENGINE_CK); break;
+    case TGEN_ENGINE_XORWOW: LANES_OF(TGEN_ENGINE_XORWOW); break;
+    default: LANES_OF(TGEN_ENGINE_MRG); break;
+    }
+}
+
+#define ENTRY(name, ...) loop_##name,
+#define NAMED(isa)                                                                                 \
+    tgen_loops_##isa = {#isa, {TGEN_ALL_STEPS(ENTRY)}, seed, draw, retry_words, digest, philox,    \
+                        lanes}
+#define LOOPS(isa) NAMED(isa)
+const tgen_loops LOOPS(TGEN_ISA);

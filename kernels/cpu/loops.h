@@ -1,0 +1,48 @@
+/* The CPU's loops. loops.c is compiled once for each instruction set, into one of these tables. */
+#ifndef TGEN_KERNELS_CPU_LOOPS_H
+#define TGEN_KERNELS_CPU_LOOPS_H
+
+#include "kernels/digest.h"
+#include "kernels/program.h"
+#include "kernels/replay/lanes.h"
+
+enum { TGEN_LOOP_UNIT = 64 }; /* counts are multiples of this, so no loop needs a scalar tail */
+
+typedef struct {
+    uint32_t w[4][TGEN_LANES];
+} tgen_tile_state;
+
+typedef struct {
+    uint32_t column[TGEN_DIGEST_COLUMNS];
+    uint64_t ones[TGEN_DIGEST_COLUMNS + 1]; /* the "+ 1" terms of all earlier columns */
+} tgen_digest_keys;
+
+/* Takes `count` elements through a step. One that retries also marks each element in `rejected`,
+ * and returns non-zero if it marked any. */
+typedef uint32_t tgen_step_loop(const tgen_step *step, uint64_t base, uint32_t count,
+                                const uint32_t *words, const void *in, void *out,
+                                uint32_t *rejected);
+
+typedef struct {
+    const char *name;
+    tgen_step_loop *steps[TGEN_OP_COUNT];
+    void (*seed)(tgen_tile_state *state, uint64_t key, uint32_t stream, uint64_t tile);
+    /* The next 4 x TGEN_LANES words of the tile. */
+    void (*draw)(tgen_tile_state *state, uint32_t *words);
+    /* The first `each` words of a retry, for each of the elements base + places[k]. */
+    void (*retry_words)(const tgen_step *step, uint32_t attempt, uint64_t base,
+                        const uint32_t *places, uint32_t count, uint32_t each, uint32_t *words);
+    /* Of `count` words that begin at word `first` of the stored array. */
+    uint64_t (*digest)(const tgen_digest_keys *keys, const void *bytes, uint64_t count,
+                       uint64_t first);
+    /* A replayed Philox's quads from number `first` on. */
+    void (*philox)(const tgen_engine *engine, uint64_t first, uint32_t count, uint32_t *words);
+    /* One segment of `width` lanes, which is 1 or TGEN_STRANDS. */
+    void (*lanes)(const tgen_engine *engine, const tgen_lanes_batch *batch, uint32_t lane,
+                  uint32_t segment, uint32_t *words, int width);
+} tgen_loops;
+
+extern const tgen_loops tgen_loops_reference, tgen_loops_baseline, tgen_loops_avx2,
+    tgen_loops_avx512;
+
+#endif

@@ -1,0 +1,107 @@
+#include "kernels/cpu/worker.h"
+
+enum { DRAW_WORDS = 4 * TGEN_LANES };
+
+static void native_words(tgen_worker *worker, int index, uint64_t first, uint32_t count,
+                         uint32_t *words) {
+    const tgen_step *step = &worker->program->steps[index];
+    tgen_cursor *cursor = &worker->cursors[index];
+    if (cursor->key != step->key || cursor->stream != step->stream || cursor->next_word > first ||
+        cursor->next_word / TGEN_TILE != first / TGEN_TILE) {
+        cursor->key = step->key;
+        cursor->stream = step->stream;
+        cursor->next_word = first - first % TGEN_TILE;
+    }
+    for (uint64_t at = cursor->next_word; at != first + count; at += DRAW_WORDS) {
+        if (at % TGEN_TILE == 0)
+            worker->loops->seed(&cursor->state, step->key, step->stream, at / TGEN_TILE);
+        worker->loops->draw(&cursor->state, words + (at < first ? 0 : at - first));
+    }
+    cursor->next_word = first + count;
+}
+
+/* The words may end up in `words`, which has room for `count`, or elsewhere. */
+static const uint32_t *replay_words(tgen_worker *worker, uint64_t first, uint32_t count,
+                                    uint32_t *words) {
+    const tgen_engine *engine = &worker->program->engine;
+    if (engine->kind >= TGEN_ENGINE_CK)
+        return worker->shared->words + (first - worker->shared->first);
+    if (engine->kind == TGEN_ENGINE_MT19937) {
+        for (uint32_t k = 0; k < count; k++)
+            words[k] = tgen_engine_listed(engine, first + k);
+    } else if (engine->offset % 4 == 0) {
+        worker->loops->philox(engine, first / 4, count / 4, words);
+    } else {
+        worker->loops->philox(engine, first / 4, count / 4 + TGEN_LOOP_UNIT, worker->words);
+        return worker->words + engine->offset % 4;
+    }
+    return words;
+}
+
+/* Gathers the rejected elements, so that every further attempt is a vector loop too. */
+static void retry(tgen_worker *worker, const tgen_step *step, uint64_t base, uint64_t *out) {
+    uint32_t count = 0, each = tgen_op_shape_of(step->op).words / TGEN_CHUNK;
+    for (uint32_t k = 0; k < TGEN_CHUNK; k++) {
+        worker->places[count] = k;
+        count += worker->rejected[k];
+    }
+    for (uint32_t attempt = 1; count > 0; attempt++) {
+        uint32_t padded = (count + TGEN_LOOP_UNIT - 1) / TGEN_LOOP_UNIT * TGEN_LOOP_UNIT, left = 0;
+        if (each > 0)
+            worker->loops->retry_words(step, attempt, base, worker->places, padded, each,
+                                       worker->words);
+        for (uint32_t k = 0; k < count; k++)
+            worker->retry_in[k] = out[worker->places[k]];
+        worker->loops->steps[step->op](step, base, padded, worker->words, worker->retry_in,
+                                       worker->retry_out, worker->rejected);
+        for (uint32_t k = 0; k < count; k++) {
+            out[worker->places[k]] = worker->retry_out[k];
+            worker->places[left] = worker->places[k];
+            left += worker->rejected[k];
+        }
+        count = left;
+    }
+}
+
+static void run_step(tgen_worker *worker, int index, uint64_t chunk, const void *in, void *out) {
+    const tgen_step *step = &worker->program->steps[index];
+    uint32_t count = tgen_op_shape_of(step->op).words;
+    uint32_t *room = step->op == TGEN_OP_words ? out : worker->words;
+    const uint32_t *words = room;
+    if (index == 0 && worker->program->engine.kind != TGEN_ENGINE_NATIVE)
+        words = replay_words(worker, chunk * count, count, room);
+    else if (count > 0)
+        native_words(worker, index, chunk * count, count, room);
+    if (words != out && worker->loops->steps[step->op](step, chunk * TGEN_CHUNK, TGEN_CHUNK, words,
+                                                       in, out, worker->rejected))
+        retry(worker, step, chunk * TGEN_CHUNK, out);
+}
+
+static void run_steps(tgen_worker *worker, int from, int to, uint64_t chunk, const void *in,
+                      void *out) {
+    for (int index = from; index < to; index++) {
+        void *next = index + 1 == to ? out : worker->values[index % 2];
+        run_step(worker, index, chunk, in, next);
+        in = next;
+    }
+}
+
+/* Brings the input of the halo step, for a chunk and its neighbours, into the window. */
+static void slide_window(tgen_worker *worker, uint64_t chunk) {
+    int slot = chunk == 0;
+    if (worker->window_chunk + 1 == chunk) {
+        memmove(worker->window[0], worker->window[1], 2 * sizeof worker->window[0]);
+        slot = 2;
+    }
+    for (; slot < 3; slot++)
+        run_steps(worker, 0, worker->program->halo, chunk + slot - 1, worker->values[1],
+                  worker->window[slot]);
+    worker->window_chunk = chunk;
+}
+
+void tgen_worker_make(tgen_worker *worker, uint64_t chunk, void *out) {
+    int halo = worker->program->halo;
+    if (halo)
+        slide_window(worker, chunk);
+    run_steps(worker, halo, worker->program->count, chunk, worker->window[1], out);
+}

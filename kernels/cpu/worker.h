@@ -1,0 +1,39 @@
+/* One thread's scratch memory, and the running of a program over one chunk. */
+#ifndef TGEN_KERNELS_CPU_WORKER_H
+#define TGEN_KERNELS_CPU_WORKER_H
+
+#include "kernels/cpu/loops.h"
+
+/* Where one step stands in its native stream. It saves seeding again for the next chunk. */
+typedef struct {
+    _Alignas(64) tgen_tile_state state;
+    uint64_t key, next_word; /* next_word is at a tile's start when the state is of no use */
+    uint32_t stream;
+} tgen_cursor;
+
+/* The words of a lanes engine, made for many chunks at once. */
+typedef struct {
+    uint32_t *words;
+    uint64_t first;
+} tgen_shared_words;
+
+#define TGEN_NO_CHUNK (UINT64_MAX - 8) /* nor the neighbour of one */
+
+typedef struct {
+    _Alignas(64) uint64_t values[2][TGEN_CHUNK + 8]; /* padded, to differ in their cache sets */
+    uint32_t words[TGEN_MAX_WORDS * TGEN_CHUNK + 4 * TGEN_LOOP_UNIT];
+    uint64_t result[TGEN_CHUNK];
+    uint32_t rejected[TGEN_CHUNK], places[TGEN_CHUNK];
+    uint64_t retry_in[TGEN_CHUNK], retry_out[TGEN_CHUNK];
+    double window[3][TGEN_CHUNK]; /* the halo step's input */
+    tgen_cursor cursors[TGEN_MAX_STEPS];
+    uint64_t result_chunk, window_chunk; /* what those two hold, or TGEN_NO_CHUNK */
+    const tgen_loops *loops;
+    const tgen_program *program;
+    const tgen_shared_words *shared;
+} tgen_worker;
+
+/* Makes a chunk's stored bytes. `out` is aligned for the program's last step. */
+void tgen_worker_make(tgen_worker *worker, uint64_t chunk, void *out);
+
+#endif

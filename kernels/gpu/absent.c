@@ -1,0 +1,43 @@
+/* Stands in for the GPU back end in a build without one: no GPU opens, so the rest is never used.
+ */
+#include "base/error.h"
+#include "kernels/gpu/gpu.h"
+
+static tgen_status absent(tgen_error *err) {
+    return tgen_fail(err, "this build has no GPU back end (configure with -DTGEN_GPU=hip or cuda)");
+}
+
+const char *tgen_gpu_platform(void) { return "none"; }
+
+int tgen_gpu_count(tgen_error *why) {
+    absent(why);
+    return 0;
+}
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter) */
+tgen_status tgen_gpu_open(int device, tgen_gpu **gpu, tgen_error *err) { return absent(err); }
+void tgen_gpu_close(tgen_gpu *gpu) {}
+const char *tgen_gpu_name(const tgen_gpu *gpu) { return ""; }
+void *tgen_gpu_alloc_host(tgen_gpu *gpu, size_t size) { return NULL; }
+void tgen_gpu_free_host(tgen_gpu *gpu, void *buffer) {}
+
+tgen_status tgen_gpu_load(tgen_gpu *gpu, const tgen_program *program, tgen_error *err) {
+    return absent(err);
+}
+
+tgen_status tgen_gpu_fill(tgen_gpu *gpu, const tgen_span *span, void *out, void *stream,
+                          tgen_error *err) {
+    return absent(err);
+}
+
+tgen_status tgen_gpu_fill_host(tgen_gpu *gpu, const tgen_span *span, void *out, uint64_t *digest,
+                               tgen_error *err) {
+    return absent(err);
+}
+
+tgen_status tgen_gpu_probe(tgen_gpu *gpu, tgen_probe probe, const tgen_span *span, int count,
+                           double *seconds, tgen_error *err) {
+    return absent(err);
+}
+/* NOLINTEND(misc-unused-parameters,readability-non-const-parameter) */

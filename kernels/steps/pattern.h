@@ -1,0 +1,53 @@
+/* Values that follow from the index alone. */
+#ifndef TGEN_KERNELS_STEPS_PATTERN_H
+#define TGEN_KERNELS_STEPS_PATTERN_H
+
+#include "kernels/elementary.h"
+#include "kernels/step.h"
+
+/* These two give the bits of integers or of doubles alike. */
+TGEN_STEP(constant, uint64_t, uint64_t) { out[0] = step->i64.shift; }
+
+TGEN_STEP(list, uint64_t, uint64_t) {
+    out[0] = ((const uint64_t *)step->table)[tgen_divide(at, step->axis.length).remainder];
+}
+
+TGEN_STEP(count, uint64_t, uint64_t) { out[0] = tgen_index(at); }
+
+TGEN_STEP(coordinate, uint64_t, uint64_t) {
+    out[0] = tgen_divide(tgen_divide(at, step->axis.stride).quotient, step->axis.length).remainder;
+}
+
+/* Matrices of `length` rows and `stride` columns. */
+TGEN_STEP(identity, uint64_t, uint64_t) {
+    tgen_split column = tgen_divide(at, step->axis.stride);
+    out[0] = tgen_divide(column.quotient, step->axis.length).remainder == column.remainder;
+}
+
+/* +1 where the coordinates have an even sum, else -1. That sum has the parity of the flat index
+ * plus its quotient by the stride of each axis that an axis of even length follows. */
+TGEN_STEP(parity, uint64_t, uint64_t) {
+    uint32_t sum = at.i + (uint32_t)at.base;
+    TGEN_UNROLL
+    for (int term = 0; term < TGEN_PARITY_TERMS; term++) {
+        tgen_at quotient = tgen_divide(at, step->parity_strides[term]).quotient;
+        sum += quotient.i + (uint32_t)quotient.base;
+    }
+    out[0] = (uint64_t)(int64_t)(1 - 2 * (int32_t)(sum & 1));
+}
+
+TGEN_STEP(affine_i64, uint64_t, uint64_t) { out[0] = in[0] * step->i64.scale + step->i64.shift; }
+
+TGEN_STEP(affine_f64, uint64_t, double) {
+    out[0] = fma(tgen_u64_to_f64(in[0]), step->f64.scale, step->f64.shift);
+}
+
+TGEN_STEP(wave, double, double) {
+    double index = tgen_u64_to_f64(tgen_index(at));
+    tgen_sincos_f64 t = tgen_turns_f64(tgen_phase(index, step->wave.high, step->wave.low));
+    uint64_t sine = step->wave.sine ? UINT64_MAX : 0;
+    uint64_t bits = (tgen_bits_f64(t.sin) & sine) | (tgen_bits_f64(t.cos) & ~sine);
+    out[0] = tgen_as_f64(bits & (UINT64_MAX >> step->wave.absolute));
+}
+
+#endif
