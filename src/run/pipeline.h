@@ -46,7 +46,7 @@ typedef struct {
 tgen_pipeline *tgen_pipeline_create(const tgen_run *run);
 void tgen_pipeline_free(tgen_pipeline *pipeline);
 
-/* The size of this rank's slabs. No sink is given more, or than TGEN_MAX_CELL_BYTES with chunks. */
+/* The size of this rank's slabs. tgen_plan_largest_slab gives the most that a sink can get. */
 uint64_t tgen_pipeline_slab_bytes(const tgen_pipeline *pipeline);
 
 /* Agreed over the task's ranks. A caught signal gives TGEN_STOPPED, after a last checkpoint. */

@@ -9,8 +9,6 @@
 #include "cli/options.h"
 #include "run/span.h"
 
-enum { TGEN_MAX_CELL_BYTES = 16 << 20 };
-
 /* With only the first three fields set, large arrays are cut into even, contiguous shards and small
  * ones go whole to the ranks in turn. */
 typedef struct {
@@ -33,6 +31,9 @@ bool tgen_plan_is_interleaved(const tgen_plan *plan);
 /* The bytes that are still to make, by all ranks and by one. Taking turns counts as even. */
 uint64_t tgen_plan_bytes(const tgen_plan *plan);
 uint64_t tgen_plan_rank_bytes(const tgen_plan *plan, int rank);
+
+/* The most bytes that a box can have when tgen_cursor_next is asked for `bytes`. */
+uint64_t tgen_plan_largest_slab(const tgen_plan *plan, uint64_t bytes);
 
 /* Reads `left`, which is untrusted, for the array `first`. Caller frees `left.items`. */
 bool tgen_plan_read_left(tgen_plan *plan, const json_t *list);

@@ -9,6 +9,9 @@
 /* Agreed. Refuses, before the work, a --report that cannot be written or would replace an input. */
 tgen_status tgen_report_check(const tgen_run *run, tgen_error *err);
 
+/* Whether --json or --report was given. If not, there is no need to make a report. */
+bool tgen_report_wanted(const tgen_run *run);
+
 /* Agreed. Gives rank 0 an object with the keys that every command has, and the others NULL. `bytes`
  * is this rank's share; `outcome` becomes the key "status". */
 tgen_status tgen_report_create(const tgen_run *run, tgen_status outcome, uint64_t bytes,

@@ -32,7 +32,7 @@ json_t *tgen_span_to_json(const tgen_span *span);
 /* Reads a list of those, which is untrusted: false unless all lie within `shape`. Caller frees. */
 bool tgen_spans_from_json(const json_t *list, int ndim, const uint64_t *shape, tgen_spans *spans);
 
-/* A list of counts, and back. Each is a number, or a text where JSON's readers would round it. */
+/* A list of counts, and back. Each is a number, or a text from 2^63 on. */
 json_t *tgen_counts_to_json(const uint64_t *counts, int count);
 json_t *tgen_count_to_json(uint64_t count);
 bool tgen_counts_from_json(const json_t *list, int count, uint64_t *counts);

@@ -27,7 +27,14 @@ double tgen_seconds(void); /* of a monotonic clock */
 void tgen_allreduce(MPI_Comm comm, uint64_t *values, size_t count, MPI_Op op);
 
 /* Collective. Gives every rank the status and message of the first rank that failed, if any did. */
-tgen_status tgen_agree(MPI_Comm comm, tgen_status status, tgen_error *err);
+tgen_status tgen_agree_on_status(MPI_Comm comm, tgen_status status, tgen_error *err);
+
+/* The same, in a form that shows static analysis that a rank's own failure never becomes TGEN_OK.
+ */
+static inline tgen_status tgen_agree(MPI_Comm comm, tgen_status status, tgen_error *err) {
+    tgen_status agreed = tgen_agree_on_status(comm, status, err);
+    return agreed == TGEN_OK ? status : agreed;
+}
 
 enum { TGEN_MAX_VOTES = 7 };
 

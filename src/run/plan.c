@@ -1,0 +1,242 @@
+#include "run/plan.h"
+
+#include "base/size.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+enum {
+    MAX_ITEM_BYTES = 16,
+    MAX_CELL_BYTES = 16 << 20,   /* larger chunks are cut like a contiguous array */
+    SMALL_ARRAY_BYTES = 1 << 20, /* not worth splitting when there are arrays for every rank */
+    SHORT_RUN_BYTES = 4096       /* below a page, ranks that write alone fight over each page */
+};
+
+/* An array, seen as cells. */
+typedef struct {
+    uint64_t size[TGEN_MAX_AXES]; /* of one, in items */
+    uint64_t shape[TGEN_MAX_AXES];
+    uint64_t bytes; /* of one */
+} cells;
+
+static void find_cells(const tgen_plan *plan, const tgen_array *array, cells *found) {
+    bool chunked = plan->chunks.ndim == array->ndim && array->bytes > 0;
+    found->bytes = array->item_bytes;
+    for (int axis = 0; chunked && axis < array->ndim; axis++) {
+        found->size[axis] = tgen_max(1, tgen_min(plan->chunks.along[axis], array->shape[axis]));
+        found->bytes *= found->size[axis];
+    }
+    if (!chunked || found->bytes > MAX_CELL_BYTES) {
+        found->bytes = array->item_bytes;
+        for (int axis = 0; axis < array->ndim; axis++)
+            found->size[axis] = 1;
+    }
+    for (int axis = 0; axis < array->ndim; axis++)
+        found->shape[axis] = tgen_ceil_div(array->shape[axis], found->size[axis]);
+}
+
+static bool has_grid(const tgen_plan *plan, const tgen_array *array) {
+    return plan->grid.ndim > 0 && plan->grid.ndim <= array->ndim;
+}
+
+static bool is_resumed(const tgen_plan *plan, size_t array) {
+    return array == plan->first && plan->left.count > 0;
+}
+
+tgen_status tgen_plan_check(const tgen_plan *plan, tgen_error *err) {
+    if (plan->grid.ndim == 0)
+        return TGEN_OK;
+    uint64_t blocks = 1;
+    for (int axis = 0; axis < plan->grid.ndim; axis++)
+        if (!tgen_size_mul(blocks, plan->grid.along[axis], &blocks))
+            return tgen_refuse(err, "--grid asks for more than 2^63 ranks");
+    if (blocks != (uint64_t)plan->ranks)
+        return tgen_refuse(err, "--grid needs %" PRIu64 " rank%s, but the job has %d", blocks,
+                           blocks == 1 ? "" : "s", plan->ranks);
+    for (size_t i = 0; i < plan->array_count; i++)
+        if (has_grid(plan, plan->arrays[i]))
+            return TGEN_OK;
+    return tgen_refuse(err, "--grid has %d axes, but no tensor has as many", plan->grid.ndim);
+}
+
+bool tgen_plan_is_interleaved(const tgen_plan *plan) {
+    int split = plan->grid.ndim - 1;
+    while (split > 0 && plan->grid.along[split] == 1)
+        split--;
+    uint64_t all = 0, interleaved = 0;
+    for (size_t i = 0; split > 0 && plan->chunks.ndim == 0 && i < plan->array_count; i++) {
+        const tgen_array *array = plan->arrays[i];
+        uint64_t row = array->item_bytes;
+        for (int axis = split; axis < array->ndim; axis++)
+            row *= array->shape[axis];
+        bool is_fine = has_grid(plan, array) && row / plan->grid.along[split] < SHORT_RUN_BYTES;
+        interleaved += is_fine && row < array->bytes ? array->bytes : 0;
+        all += array->bytes;
+    }
+    return interleaved > all / 2;
+}
+
+/* Rank numbers run through the grid in row-major order. */
+static void narrow_to_block(const tgen_extents *grid, uint64_t rank, tgen_span *span) {
+    for (int axis = grid->ndim - 1; axis >= 0; axis--) {
+        uint64_t parts = grid->along[axis], part = rank % parts, length = span->block.count[axis];
+        span->block.start[axis] = tgen_share_start(length, parts, part);
+        span->block.count[axis] =
+            tgen_share_start(length, parts, part + 1) - span->block.start[axis];
+        rank /= parts;
+    }
+    span->end = tgen_box_volume(span->ndim, &span->block);
+}
+
+/* What an earlier run left is laid end to end and shared evenly, whatever its grid was. */
+static void share_left(tgen_cursor *cursor) {
+    const tgen_plan *plan = cursor->plan;
+    uint64_t total = 0, ranks = (uint64_t)plan->ranks, rank = (uint64_t)cursor->rank;
+    for (size_t i = 0; i < plan->left.count; i++)
+        total += plan->left.items[i].end - plan->left.items[i].begin;
+    cursor->skip = tgen_share_start(total, ranks, rank);
+    cursor->quota = tgen_share_start(total, ranks, rank + 1) - cursor->skip;
+}
+
+static void share_array(tgen_cursor *cursor) {
+    const tgen_plan *plan = cursor->plan;
+    const tgen_array *array = plan->arrays[cursor->array];
+    uint64_t ranks = (uint64_t)plan->ranks, rank = (uint64_t)cursor->rank;
+    cells grain;
+    find_cells(plan, array, &grain);
+    tgen_span *span = &cursor->span;
+    *span = tgen_span_whole(array->ndim, grain.shape);
+    if (plan->turn_bytes) {
+        cursor->skip = rank;
+    } else if (has_grid(plan, array)) {
+        narrow_to_block(&plan->grid, rank, span);
+    } else if (array->bytes <= SMALL_ARRAY_BYTES && plan->array_count >= ranks) {
+        span->end = cursor->array % ranks == rank ? span->end : 0;
+    } else {
+        span->begin = tgen_share_start(span->end, ranks, rank);
+        span->end = tgen_share_start(span->end, ranks, rank + 1);
+    }
+}
+
+tgen_cursor tgen_cursor_at(const tgen_plan *plan, int rank, size_t array) {
+    tgen_cursor cursor = {.plan = plan, .rank = rank, .array = array};
+    if (is_resumed(plan, array))
+        share_left(&cursor);
+    else if (array >= plan->first && array < plan->array_count)
+        share_array(&cursor);
+    return cursor;
+}
+
+/* Moves on to the rank's next span, if the present one is used up. False when there is none. */
+static bool find_span(tgen_cursor *cursor) {
+    tgen_span *span = &cursor->span;
+    while (span->begin == span->end && cursor->quota > 0) {
+        *span = cursor->plan->left.items[cursor->piece++];
+        uint64_t skipped = tgen_min(cursor->skip, span->end - span->begin);
+        cursor->skip -= skipped;
+        span->begin += skipped;
+        span->end = span->begin + tgen_min(cursor->quota, span->end - span->begin);
+        cursor->quota -= span->end - span->begin;
+    }
+    return span->begin < span->end;
+}
+
+bool tgen_cursor_next(tgen_cursor *cursor, uint64_t bytes, tgen_box *box) {
+    if (!find_span(cursor))
+        return false;
+    const tgen_plan *plan = cursor->plan;
+    const tgen_array *array = plan->arrays[cursor->array];
+    cells grain;
+    find_cells(plan, array, &grain);
+    uint64_t limit = tgen_max(1, (plan->turn_bytes ? plan->turn_bytes : bytes) / grain.bytes);
+    while (cursor->skip > 0 && tgen_span_cut(&cursor->span, limit, box))
+        cursor->skip--;
+    if (!tgen_span_cut(&cursor->span, limit, box))
+        return false;
+    if (plan->turn_bytes)
+        cursor->skip = (uint64_t)plan->ranks - 1;
+    for (int axis = 0; axis < array->ndim; axis++) {
+        box->start[axis] *= grain.size[axis];
+        box->count[axis] =
+            tgen_min(box->count[axis] * grain.size[axis], array->shape[axis] - box->start[axis]);
+    }
+    return true;
+}
+
+uint64_t tgen_plan_largest_slab(const tgen_plan *plan, uint64_t bytes) {
+    return tgen_max(plan->turn_bytes ? plan->turn_bytes : bytes,
+                    plan->chunks.ndim ? MAX_CELL_BYTES : MAX_ITEM_BYTES);
+}
+
+json_t *tgen_cursor_left(tgen_cursor cursor) {
+    json_t *list = json_array();
+    for (; find_span(&cursor); cursor.span.begin = cursor.span.end) {
+        if (json_array_append_new(list, tgen_span_to_json(&cursor.span)) != 0) {
+            json_decref(list);
+            return NULL;
+        }
+    }
+    return list;
+}
+
+static uint64_t shard_bytes(const tgen_plan *plan, int rank, size_t array) {
+    uint64_t bytes = 0;
+    tgen_cursor cursor = tgen_cursor_at(plan, rank, array);
+    for (tgen_box box; tgen_cursor_next(&cursor, UINT64_MAX, &box);)
+        bytes += tgen_box_bytes(plan->arrays[array], &box);
+    return bytes;
+}
+
+uint64_t tgen_plan_rank_bytes(const tgen_plan *plan, int rank) {
+    tgen_plan even = *plan;
+    even.turn_bytes = 0;
+    uint64_t bytes = 0;
+    for (size_t array = plan->first; array < plan->array_count; array++)
+        bytes += shard_bytes(&even, rank, array);
+    return bytes;
+}
+
+uint64_t tgen_plan_bytes(const tgen_plan *plan) {
+    tgen_plan alone = *plan;
+    alone.ranks = 1;
+    alone.grid.ndim = 0;
+    return tgen_plan_rank_bytes(&alone, 0);
+}
+
+bool tgen_plan_read_left(tgen_plan *plan, const json_t *list) {
+    if (plan->first >= plan->array_count)
+        return plan->first == plan->array_count && json_array_size(list) == 0;
+    const tgen_array *array = plan->arrays[plan->first];
+    cells grain;
+    find_cells(plan, array, &grain);
+    return tgen_spans_from_json(list, array->ndim, grain.shape, &plan->left);
+}
+
+json_t *tgen_plan_to_json(const tgen_plan *plan) {
+    json_t *left = json_array();
+    for (size_t i = 0; i < plan->left.count; i++)
+        json_array_append_new(left, tgen_span_to_json(&plan->left.items[i]));
+    return json_pack("{si so so sI sI so}", "ranks", plan->ranks, "grid",
+                     tgen_counts_to_json(plan->grid.along, plan->grid.ndim), "chunks",
+                     tgen_counts_to_json(plan->chunks.along, plan->chunks.ndim), "turn_bytes",
+                     (json_int_t)plan->turn_bytes, "first", (json_int_t)plan->first, "left", left);
+}
+
+static bool extents_from_json(const json_t *list, tgen_extents *extents) {
+    extents->ndim = (int)tgen_min(json_array_size(list), TGEN_MAX_AXES);
+    return tgen_counts_from_json(list, extents->ndim, extents->along);
+}
+
+bool tgen_plan_from_json(tgen_plan *plan, const json_t *object) {
+    uint64_t ranks, first;
+    if (!tgen_count_from_json(json_object_get(object, "ranks"), &ranks) || ranks < 1 ||
+        ranks > INT_MAX || !tgen_count_from_json(json_object_get(object, "first"), &first))
+        return false;
+    plan->ranks = (int)ranks;
+    plan->first = first;
+    return extents_from_json(json_object_get(object, "grid"), &plan->grid) &&
+           extents_from_json(json_object_get(object, "chunks"), &plan->chunks) &&
+           tgen_count_from_json(json_object_get(object, "turn_bytes"), &plan->turn_bytes) &&
+           tgen_plan_check(plan, NULL) == TGEN_OK &&
+           tgen_plan_read_left(plan, json_object_get(object, "left"));
+}
