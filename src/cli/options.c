@@ -1,0 +1,158 @@
+/* The table of options, and the reader of each kind of value. The recipe's are in recipe/keys.c. */
+#include "cli/options.h"
+
+#include "base/size.h"
+#include "base/text.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static tgen_status read_switch(const tgen_option *option, const char *text, void *field,
+                               tgen_error *err) {
+    (void)option, (void)text, (void)err;
+    *(bool *)field = true;
+    return TGEN_OK;
+}
+
+static tgen_status read_text(const tgen_option *option, const char *text, void *field,
+                             tgen_error *err) {
+    *(const char **)field = text;
+    return *text ? TGEN_OK : tgen_refuse(err, "the %s is empty", option->argument);
+}
+
+static tgen_status read_count(const tgen_option *option, const char *text, void *field,
+                              tgen_error *err) {
+    return tgen_text_count(text, option->min, option->max, field, err);
+}
+
+static tgen_status read_choice(const tgen_option *option, const char *text, void *field,
+                               tgen_error *err) {
+    char words[64], *rest = words;
+    const char *names[8];
+    size_t count = 0;
+    snprintf(words, sizeof words, "%s", option->argument);
+    for (; rest && count < TGEN_COUNT_OF(names); count++) {
+        names[count] = strsep(&rest, "|");
+        if (tgen_text_same(text, names[count])) {
+            *(int *)field = (int)count;
+            return TGEN_OK;
+        }
+    }
+    tgen_text_unknown(err, "value", text, names, count, sizeof *names);
+    return TGEN_BAD_REQUEST;
+}
+
+static tgen_status read_extents(const tgen_option *option, const char *text, void *field,
+                                tgen_error *err) {
+    (void)option;
+    tgen_extents *extents = field;
+    tgen_status status = tgen_text_dims(text, extents->along, TGEN_MAX_AXES, &extents->ndim, err);
+    for (int axis = 0; status == TGEN_OK && axis < extents->ndim; axis++)
+        if (extents->along[axis] == 0)
+            status = tgen_refuse(err, "'%s' has a 0; each number must be at least 1", text);
+    return status;
+}
+
+static tgen_status read_digest(const tgen_option *option, const char *text, void *field,
+                               tgen_error *err) {
+    (void)option;
+    const char *digits = text + strspn(text, " \t");
+    digits += strncasecmp(digits, "0x", 2) == 0 ? 2 : 0;
+    size_t count = strspn(digits, "0123456789abcdefABCDEF");
+    if (count != 16 || digits[count + strspn(digits + count, " \t\r\n")] != '\0')
+        return tgen_refuse(err, "'%s' is not a digest, which is 16 hex digits", text);
+    *(tgen_expected *)field = (tgen_expected){true, strtoull(digits, NULL, 16)};
+    return TGEN_OK;
+}
+
+static tgen_status check_pair(const tgen_option *option, const char *text, tgen_error *err) {
+    if (text[0] == '=' || !strchr(text, '='))
+        return tgen_refuse(err, "'%s' is not of the form %s", text, option->argument);
+    return TGEN_OK;
+}
+
+static tgen_status read_hint(const tgen_option *option, const char *text, void *field,
+                             tgen_error *err) {
+    tgen_hints *hints = field;
+    if (hints->count == TGEN_MAX_HINTS)
+        return tgen_refuse(err, "at most %d hints can be given", TGEN_MAX_HINTS);
+    hints->items[hints->count++] = text;
+    return check_pair(option, text, err);
+}
+
+static tgen_status read_param(const tgen_option *option, const char *text, void *field,
+                              tgen_error *err) {
+    if (check_pair(option, text, err) != TGEN_OK)
+        return TGEN_BAD_REQUEST;
+    char *name = strdup(text), *value = name;
+    if (!name)
+        return tgen_no_memory(err);
+    strsep(&value, "=");
+    int failed = json_object_set_new(*(json_t **)field, tgen_text_trim(name),
+                                     json_string(tgen_text_trim(value)));
+    free(name);
+    return failed ? tgen_refuse(err, "the text is not UTF-8") : TGEN_OK;
+}
+
+#define INTO(field, reader) .read = (reader), .offset = offsetof(tgen_options, field)
+
+const tgen_option tgen_option_table[] = {
+    {.help = "Job files:"},
+    {"job", 0, "FILE", INTO(job, read_text),
+     "Read the recipe from a YAML or JSON file, or from the shipped job of that name; flags "
+     "override it"},
+    {"set", 0, "NAME=VALUE", INTO(params, read_param), "Override one of the job's params"},
+
+    {.help = "What to do:"},
+    {"output", 'o', "FILE", INTO(output, read_text),
+     "Write FILE, in the format that its extension names; - streams raw bytes"},
+    {"format", 0, "FORMAT", INTO(format, read_text), "hdf5, safetensors, npy, npz or raw"},
+    {"force", 0, NULL, INTO(force, read_switch),
+     "Replace an existing output, once the new is whole"},
+    {"resume", 0, NULL, INTO(resume, read_switch),
+     "Continue FILE.partial; start afresh if there is none, and succeed if FILE is done"},
+    {"checkpoint", 0, "SIZE", INTO(checkpoint, read_count),
+     "Sync and record the progress at least every SIZE written (default 1 GiB a rank)", 1,
+     TGEN_MAX_BYTES},
+    {"digest-only", 0, NULL, INTO(digest_only, read_switch), "Print the digest, and store nothing"},
+    {"expect", 0, "HEX", INTO(expect, read_digest), "Exit with 1 unless the digest is this one"},
+    {"dry-run", 0, NULL, INTO(dry_run, read_switch),
+     "Show sizes, shards and free space, and make nothing"},
+    {"ranks", 0, "N", INTO(ranks, read_count), "Plan a dry run for N ranks", 1, INT_MAX},
+    {"repair", 0, NULL, INTO(repair, read_switch), "Rewrite what differs"},
+    {"written-by", 0, "REPORT", INTO(written_by, read_text),
+     "Name the rank, host and device that wrote bad data, from the writer's --report"},
+
+    {.help = "Layout and I/O (never change a value):"},
+    {"grid", 0, "P,Q,...", INTO(grid, read_extents),
+     "Ranks along each axis (default: even, contiguous shards)"},
+    {"chunks", 0, "A,B,...", INTO(chunks, read_extents),
+     "Store HDF5 datasets in chunks this large"},
+    {"deflate", 0, "LEVEL", INTO(deflate, read_count),
+     "Compress HDF5 datasets, from 1 to 9; rules out --resume and --repair", 0, 9},
+    {"align", 0, "SIZE", INTO(align, read_count),
+     "Start large HDF5 datasets on a multiple of SIZE, such as the stripe size", 1, TGEN_MAX_BYTES},
+    {"hint", 0, "KEY=VALUE", INTO(hints, read_hint), "Pass a hint to MPI-IO; may be repeated"},
+    {"aggregate", 0, "auto|on|off", INTO(aggregate, read_choice),
+     "MPI-IO's two-phase writes; auto uses them for finely interleaved or deflated shards"},
+
+    {.help = "Hardware (never changes a value):"},
+    {"device", 0, "auto|cpu|gpu", INTO(device, read_choice),
+     "Where to generate; auto takes a GPU if there is one"},
+    {"threads", 0, "N", INTO(threads, read_count),
+     "CPU threads a rank (default: the rank's share of its cores)", 1, 1024},
+    {"slab", 0, "SIZE", INTO(slab, read_count),
+     "The most that a rank makes and writes at a time; more than 64 MiB counts as 64 MiB", 1,
+     TGEN_MAX_BYTES},
+    {"isa", 0, "ISA", INTO(isa, read_text),
+     "Use the CPU with reference, baseline, avx2 or avx512 code (default: the best)"},
+
+    {.help = "Reporting:"},
+    {"json", 0, NULL, INTO(json, read_switch), "Print the report on stdout, as one JSON object"},
+    {"report", 0, "FILE", INTO(report, read_text), "Save that object in FILE"},
+    {"quiet", 'q', NULL, INTO(quiet, read_switch), "Show no progress or summary, only errors"},
+};
+
+const size_t tgen_option_count = TGEN_COUNT_OF(tgen_option_table);
