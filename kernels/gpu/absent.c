@@ -22,9 +22,7 @@ const char *tgen_gpu_name(const tgen_gpu *gpu) { return ""; }
 void *tgen_gpu_alloc_host(tgen_gpu *gpu, size_t size) { return NULL; }
 void tgen_gpu_free_host(tgen_gpu *gpu, void *buffer) {}
 
-tgen_status tgen_gpu_load(tgen_gpu *gpu, const tgen_program *program, tgen_error *err) {
-    return absent(err);
-}
+void tgen_gpu_load(tgen_gpu *gpu, const tgen_program *program) {}
 
 tgen_status tgen_gpu_fill(tgen_gpu *gpu, const tgen_span *span, void *out, void *stream,
                           tgen_error *err) {

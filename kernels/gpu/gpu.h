@@ -16,8 +16,8 @@ tgen_status tgen_gpu_open(int device, tgen_gpu **gpu, tgen_error *err);
 void tgen_gpu_close(tgen_gpu *gpu);
 const char *tgen_gpu_name(const tgen_gpu *gpu);
 
-/* Makes a program, and copies of its tables, the one that later fills run. */
-tgen_status tgen_gpu_load(tgen_gpu *gpu, const tgen_program *program, tgen_error *err);
+/* Makes a program the one that later fills run. It must stay unchanged until the next is loaded. */
+void tgen_gpu_load(tgen_gpu *gpu, const tgen_program *program);
 
 /* Queues the filling of device memory on the caller's stream. */
 tgen_status tgen_gpu_fill(tgen_gpu *gpu, const tgen_span *span, void *out, void *stream,

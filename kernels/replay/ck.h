@@ -60,6 +60,9 @@ TGEN_INLINE uint8_t tgen_ck_encode(const tgen_minifloat *type, float x) {
 
 TGEN_STEP(ck_encode, float, uint8_t) { out[0] = tgen_ck_encode(&step->ck.type, in[0]); }
 
+/* The table holds every code's value. */
+TGEN_STEP(ck_decode, uint8_t, float) { out[0] = ((const float *)step->table)[(int32_t)in[0]]; }
+
 /* The f16 bits of a value that f16 holds exactly. */
 TGEN_INLINE uint32_t tgen_ck_f16_bits(float x) {
     uint32_t bits = tgen_bits_f32(x), magnitude = bits & ~TGEN_SIGN_F32;

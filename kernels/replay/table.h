@@ -14,6 +14,7 @@
     X(ck_wave,            1, 0, float,    float,    1, ONCE)          \
     X(ck_encode,          1, 0, float,    uint8_t,  1, ONCE)          \
     X(ck_dither,          1, 0, float,    uint8_t,  1, ONCE)          \
+    X(ck_decode,          1, 0, uint8_t,  float,    1, ONCE)          \
     /* rocrand.h */                                                   \
     X(roc_uniform_f32,    1, 1, float,    float,    1, ONCE)          \
     X(roc_uniform_f64,    1, 2, double,   double,   1, ONCE)          \

@@ -20,6 +20,7 @@ struct tgen_array {
     tgen_packing packing;
     int ndim;
     uint64_t shape[TGEN_MAX_AXES]; /* in items, after the slice; a packed item is one byte */
+    uint64_t whole[TGEN_MAX_AXES], origin[TGEN_MAX_AXES]; /* the shape before it, and its start */
     uint32_t item_bytes;
     uint64_t bytes;
     const struct tgen_tensor *tensor; /* what it is made from; opaque to file formats */

@@ -16,6 +16,20 @@ void tgen_tensor_free_arrays(tgen_tensor *tensor);
 /* Settles `tensor_scale: auto`, given the largest magnitude in the global tensor. */
 tgen_status tgen_tensor_settle_scale(tgen_tensor *tensor, float largest, tgen_error *err);
 
+typedef enum {
+    TGEN_GOAL_STORED, /* the array's bytes */
+    TGEN_GOAL_VALUES, /* a double for each element: the value that its stored code stands for */
+    TGEN_GOAL_LARGEST /* a float for each NVFP4 block: its largest magnitude before rounding */
+} tgen_goal;
+
+struct tgen_program;
+
+/* Builds an array's program from its tensor's resolved settings. Programs are not kept with the
+ * recipe, as their tables can be large. The caller frees the tables, even after a failure. */
+tgen_status tgen_compile(const tgen_array *array, tgen_goal goal, struct tgen_program *program,
+                         tgen_error *err);
+void tgen_program_free_tables(struct tgen_program *program);
+
 /* Recipes that between them use every engine, distribution, modifier and dtype. */
 typedef struct {
     const char *name;   /* short, for tables */

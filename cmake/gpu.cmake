@@ -1,0 +1,1 @@
+target_sources(tgen_core PRIVATE kernels/gpu/absent.c)

@@ -1,0 +1,120 @@
+/* The arrays that a tensor is stored as: their names, types and shapes. */
+#include "base/size.h"
+#include "compile/builder.h"
+#include "compile/dist/rope.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static tgen_array *add_array(const tgen_builder *builder, tgen_tensor *tensor, const char *part,
+                             const tgen_dtype *dtype) {
+    tgen_array *array = &tensor->arrays[tensor->array_count++];
+    array->part = part;
+    array->dtype = dtype;
+    array->packing = dtype->bits == 4 ? builder->packing : TGEN_UNPACKED;
+    array->item_bytes = (uint32_t)(dtype->bits + 7) / 8;
+    array->tensor = tensor;
+    if (asprintf(&array->name, "%s%s%s", tensor->name, part ? "/" : "", part ? part : "") < 0) {
+        array->name = NULL;
+        tgen_params_no_memory(builder->params);
+    }
+    return array;
+}
+
+/* Gives an array the tensor's shape and slice, with `each` elements to an item of its last axis. */
+static void set_shape(const tgen_builder *builder, tgen_array *array, uint64_t each) {
+    const tgen_tensor *tensor = builder->tensor;
+    int last = tensor->ndim - 1;
+    array->ndim = tensor->ndim;
+    memcpy(array->whole, tensor->dims, sizeof array->whole);
+    memcpy(array->origin, tensor->slice.start, sizeof array->origin);
+    memcpy(array->shape, tensor->slice.count, sizeof array->shape);
+    uint64_t width = tgen_layout_width(builder->layout, tensor->dims[last]);
+    if (width != tensor->dims[last]) {
+        if (array->shape[last] != tensor->dims[last])
+            tgen_params_refuse(builder->params, "slice",
+                               "this table has half as many columns as its rotary dim, so only "
+                               "its positions can be sliced");
+        array->whole[last] = array->shape[last] = width;
+    }
+    if (array->origin[last] % each != 0 || array->shape[last] % each != 0)
+        tgen_params_refuse(builder->params, "slice",
+                           "%s is stored %" PRIu64 " elements at a time, so the last axis must be "
+                           "cut at multiples of that, unless store_as widens it",
+                           builder->target.type->name, each);
+    array->whole[last] /= each;
+    array->origin[last] /= each;
+    array->shape[last] /= each;
+
+    uint64_t whole_bytes = builder->elements ? array->item_bytes : 0;
+    array->bytes = whole_bytes;
+    for (int axis = 0; axis <= last; axis++) {
+        if (!tgen_size_mul(whole_bytes, array->whole[axis], &whole_bytes))
+            tgen_params_refuse(builder->params, "dims", "as %s, that is more than 2^63 bytes",
+                               array->dtype->name);
+        array->bytes *= array->shape[axis];
+    }
+}
+
+static void add_codes(const tgen_builder *builder, tgen_tensor *tensor, const char *part,
+                      const tgen_dtype *dtype) {
+    bool pairs = dtype->bits == 4 || dtype->kind == TGEN_KIND_COMPLEX;
+    set_shape(builder, add_array(builder, tensor, part, dtype), pairs ? 2 : 1);
+}
+
+static void add_blocks(const tgen_builder *builder, tgen_tensor *tensor) {
+    const tgen_target *target = &builder->target;
+    add_codes(builder, tensor, "codes", target->element);
+    set_shape(builder, add_array(builder, tensor, "scales", tgen_dtype_find(target->type->scale)),
+              (uint64_t)target->type->block);
+    if (target->has_scale) {
+        tgen_array *scale = add_array(builder, tensor, "tensor_scale", tgen_dtype_find("f32"));
+        scale->ndim = 1;
+        scale->whole[0] = scale->shape[0] = 1;
+        scale->bytes = scale->item_bytes;
+    }
+}
+
+static void check_last_axis(const tgen_builder *builder) {
+    const tgen_dtype *type = builder->target.type;
+    uint64_t width =
+        tgen_layout_width(builder->layout, builder->tensor->dims[builder->tensor->ndim - 1]);
+    int unit = type->block ? type->block : type->bits == 4 && !builder->target.wider ? 2 : 1;
+    if (width % (uint64_t)unit != 0)
+        tgen_params_refuse(builder->params, "dims",
+                           "%s needs a last axis that is a multiple of %d, not %" PRIu64,
+                           type->name, unit, width);
+}
+
+void tgen_lay_out_arrays(const tgen_builder *builder, tgen_tensor *tensor) {
+    const tgen_dtype *stored = builder->target.wider ? builder->target.wider : tensor->dtype;
+    check_last_axis(builder);
+    tensor->arrays =
+        calloc(stored->block || tgen_layout_has_parts(builder->layout) ? TGEN_MAX_PARTS : 1,
+               sizeof *tensor->arrays);
+    if (!tensor->arrays) {
+        tgen_params_no_memory(builder->params);
+    } else if (stored->block) {
+        add_blocks(builder, tensor);
+    } else if (tgen_layout_has_parts(builder->layout)) {
+        add_codes(builder, tensor, "cos", stored);
+        add_codes(builder, tensor, "sin", stored);
+    } else if (builder->layout != TGEN_LAYOUT_COMPLEX) {
+        add_codes(builder, tensor, NULL, stored);
+    } else if (stored->bits >= 32) {
+        add_codes(builder, tensor, NULL,
+                  tgen_dtype_find(stored->bits == 32 ? "complex64" : "complex128"));
+    } else {
+        tgen_params_refuse(builder->params, "dtype", "the complex layout needs f32 or f64, not %s",
+                           stored->name);
+    }
+}
+
+void tgen_tensor_free_arrays(tgen_tensor *tensor) {
+    for (int i = 0; i < tensor->array_count; i++)
+        free(tensor->arrays[i].name);
+    free(tensor->arrays);
+    tensor->arrays = NULL;
+    tensor->array_count = 0;
+}

@@ -1,0 +1,46 @@
+/* The native distributions. Each reads its settings, appends its steps and says what they yield;
+ * source.c lists them by name. A getter that fails gives its fallback, so only what could crash
+ * needs to check for an earlier failure. */
+#ifndef TGEN_COMPILE_DIST_DIST_H
+#define TGEN_COMPILE_DIST_DIST_H
+
+#include "compile/builder.h"
+
+typedef void tgen_dist_builder(tgen_builder *builder, tgen_params *dist);
+
+/* continuous.c */
+tgen_dist_builder tgen_dist_uniform, tgen_dist_normal, tgen_dist_lognormal, tgen_dist_truncnormal,
+    tgen_dist_exponential;
+/* discrete.c */
+tgen_dist_builder tgen_dist_bits, tgen_dist_int, tgen_dist_bernoulli, tgen_dist_zipf,
+    tgen_dist_permutation, tgen_dist_offsets;
+/* pattern.c */
+tgen_dist_builder tgen_dist_const, tgen_dist_values, tgen_dist_iota, tgen_dist_index,
+    tgen_dist_identity, tgen_dist_checkerboard, tgen_dist_trig;
+/* rope.c */
+tgen_dist_builder tgen_dist_rope, tgen_dist_rope_random;
+/* modifiers.c: zeros, sparse, outliers, specials and integer, which are keys of the distribution.
+ */
+tgen_dist_builder tgen_add_modifiers;
+
+/* Helpers that several share, replays included. */
+
+/* Reads `mean` and `std`, which must be finite in the precision that is drawn. */
+void tgen_read_normal(const tgen_builder *builder, tgen_params *dist, double *mean, double *std);
+
+/* Reads `min` and `max`, 0 and 1 by default, with the same condition. */
+void tgen_read_bounds(const tgen_builder *builder, tgen_params *dist, double *min, double *max);
+
+/* Turns normals into lognormals. */
+void tgen_add_exp(tgen_builder *builder);
+
+/* Reads a probability, and gives the number of 32-bit words that it stands for. */
+uint64_t tgen_read_share(tgen_params *dist, const char *key, double fallback);
+
+/* Reads an axis of the tensor. A negative one counts from the end. */
+int tgen_read_axis(const tgen_builder *builder, tgen_params *params, int fallback);
+
+/* The elements in one step along an axis, and at least 1. */
+uint64_t tgen_axis_stride(const tgen_tensor *tensor, int axis);
+
+#endif

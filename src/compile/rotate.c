@@ -1,0 +1,148 @@
+/* A tensor that is another one rotated by a table. Both count as they are stored, since that is
+ * what a kernel under test reads. */
+#include "base/size.h"
+#include "compile/dist/dist.h"
+#include "compile/dist/rope.h"
+#include "compile/replay/replay.h"
+#include "kernels/cpu/cpu.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { MAX_LISTED_PAIRS = 1 << 22, MAX_HEAD = 1 << 30, BATCH_ROWS = 64 };
+
+static bool build_other(tgen_builder *builder, const char *key, tgen_builder *other) {
+    tgen_error cause;
+    other->checking = builder->checking;
+    tgen_status status = tgen_build_again(other, TGEN_GOAL_VALUES, &cause);
+    return tgen_param_check(builder->params, key, status, &cause);
+}
+
+static tgen_rotation read_rotation(const tgen_builder *builder) {
+    static const char *const pairings[] = {"half", "interleaved", NULL};
+    const tgen_tensor *tensor = builder->tensor, *table = tensor->table;
+    int last = tensor->ndim - 1;
+    tgen_params rotate;
+    tgen_params_open_choice(&rotate, builder->params, "rotate", NULL);
+    tgen_param_text(&rotate, "table", NULL);
+    tgen_rotation r = {.head = tgen_max(tensor->dims[last], 1), .pairs = table->dims[1] / 2};
+    r.interleaved = (uint32_t)tgen_param_word(&rotate, "pairing", pairings, 0);
+    int axis = tgen_read_axis(builder, &rotate, last > 1 ? 1 : 0);
+    r.first = (uint64_t)tgen_param_int(&rotate, "offset", 0, 0, INT64_MAX);
+    r.length = tgen_param_bool(&rotate, "single_row", false) ? 1 : tgen_max(tensor->dims[axis], 1);
+    r.inner = tgen_max(tgen_axis_stride(tensor, axis) / r.head, 1);
+
+    if (axis == last)
+        tgen_params_refuse(&rotate, "axis",
+                           "the positions' axis cannot be the last, which is rotated");
+    if (tensor->dims[last] < table->dims[1] || r.head > MAX_HEAD)
+        tgen_params_refuse(&rotate, "table",
+                           "its rotary dim is %" PRIu64 ", so the last axis must be from that to "
+                           "2^30, not %" PRIu64,
+                           table->dims[1], tensor->dims[last]);
+    if (builder->elements > 0 && r.first + r.length > table->dims[0])
+        tgen_params_refuse(&rotate, "table", "it has %" PRIu64 " rows, and %" PRIu64 " are needed",
+                           table->dims[0], r.first + r.length);
+    tgen_params_close(&rotate);
+    return r;
+}
+
+/* A RoPE table's entries are computed where they are needed, so it can have any length. */
+static void add_computed(tgen_builder *builder, const tgen_builder *table, tgen_rotation r) {
+    const tgen_step *rope = &table->program->steps[0];
+    const tgen_target *stored = &table->target;
+    r.first += rope->rope.start;
+    r.factor = rope->rope.factor;
+    r.table_bits = (uint32_t)stored->type->bits;
+    r.table_type = tgen_minifloat_of(r.table_bits < 32 ? stored->type : tgen_dtype_find("bf16"),
+                                     stored->saturate);
+    tgen_step *step = tgen_add_step(builder, TGEN_OP_rotate_by_rope);
+    step->rotation = r;
+    const double *columns = rope->table;
+    double *turns = tgen_add_table(builder, step, 2 * r.pairs * sizeof *turns);
+    for (uint64_t i = 0; turns && i < rope->rope.width; i++) {
+        uint64_t pair = tgen_layout_column(table->layout, r.pairs, 0, i).pair;
+        turns[2 * pair] = columns[i];
+        turns[2 * pair + 1] = columns[rope->rope.width + i];
+    }
+}
+
+/* Puts the entries of one of the table's arrays in their places in `list`. */
+static tgen_status list_array(const tgen_array *array, tgen_layout layout, const tgen_rotation *r,
+                              double *list, tgen_error *err) {
+    uint64_t width = tgen_layout_width(layout, 2 * r->pairs), row_bytes = width * sizeof *list;
+    tgen_program program;
+    tgen_status status = tgen_compile(array, TGEN_GOAL_VALUES, &program, err);
+    tgen_cpu *cpu = tgen_cpu_create(1);
+    double *batch = malloc(BATCH_ROWS * row_bytes);
+    if (!cpu || !batch)
+        status = tgen_no_memory(err);
+    for (uint64_t row = 0; row < r->length && status == TGEN_OK; row += BATCH_ROWS) {
+        uint64_t rows = tgen_min(r->length - row, BATCH_ROWS);
+        tgen_span span = {rows * row_bytes, 1, 1, .global.first = (r->first + row) * row_bytes};
+        status = tgen_cpu_fill(cpu, &program, &span, batch, NULL, err);
+        for (uint64_t i = 0; i < rows * width && status == TGEN_OK; i++) {
+            tgen_rope_column column = tgen_layout_column(
+                layout, r->pairs, (int)(array - array->tensor->arrays), i % width);
+            list[((column.sine ? r->length : 0) + row + i / width) * r->pairs + column.pair] =
+                batch[i];
+        }
+    }
+    free(batch);
+    tgen_cpu_free(cpu);
+    tgen_program_free_tables(&program);
+    return status;
+}
+
+/* Entries that are random, or rounded at random, are listed beforehand. */
+static void add_listed(tgen_builder *builder, const tgen_builder *table, tgen_rotation r) {
+    if (r.length > MAX_LISTED_PAIRS / r.pairs)
+        tgen_params_refuse(builder->params, "rotate",
+                           "at most 2^22 angles of a random or stochastically rounded table can "
+                           "be used");
+    tgen_step *step = tgen_add_step(builder, TGEN_OP_rotate_by_table);
+    step->rotation = r;
+    if (builder->checking || builder->params->status != TGEN_OK)
+        return;
+    double *list = tgen_add_table(builder, step, 2 * r.length * r.pairs * sizeof *list);
+    tgen_error cause;
+    for (int i = 0; list && i < table->tensor->array_count; i++)
+        tgen_param_check(builder->params, "rotate",
+                         list_array(&table->tensor->arrays[i], table->layout, &r, list, &cause),
+                         &cause);
+}
+
+static void rotate_by(tgen_builder *builder, const tgen_builder *table) {
+    if (table->layout >= TGEN_LAYOUT_ANGLE)
+        tgen_params_refuse(builder->params, "rotate",
+                           "'%.200s' is not a rope or rope-random table of cosines and sines",
+                           table->tensor->name);
+    tgen_rotation r = read_rotation(builder);
+    tgen_builder source = {.tensor = builder->tensor->from, .program = builder->program};
+    if (!build_other(builder, "from", &source))
+        return;
+    if (source.layout != TGEN_LAYOUT_NONE || source.target.scale_pending)
+        tgen_params_refuse(builder->params, "from",
+                           "a table, or a tensor with tensor_scale: auto, cannot be rotated");
+
+    builder->program->halo = builder->program->count;
+    r.single = table->program->engine.kind == TGEN_ENGINE_MT19937; /* CK rotates in f32 */
+    if (table->program->steps[0].op == TGEN_OP_rope && table->target.rounding == TGEN_ROUND_NEAREST)
+        add_computed(builder, table, r);
+    else
+        add_listed(builder, table, r);
+    /* Rounding may have doubled either operand. */
+    double reach = 8 * fmax(-source.low, source.high) * fmax(table->high, 1);
+    tgen_yield(builder, TGEN_FORM_F64, -reach, reach);
+    builder->nan = source.nan || table->nan || isinf(reach);
+    if (r.single)
+        tgen_ck_truncate_bf16(builder);
+}
+
+void tgen_add_rotation(tgen_builder *builder) {
+    tgen_program program = {0};
+    tgen_builder table = {.tensor = builder->tensor->table, .program = &program};
+    if (build_other(builder, "rotate", &table))
+        rotate_by(builder, &table);
+    tgen_program_free_tables(&program);
+}

@@ -1,0 +1,35 @@
+/* The inside of a context: a back end, and the program that it ran last. */
+#ifndef TGEN_LIBRARY_DEVICE_H
+#define TGEN_LIBRARY_DEVICE_H
+
+#include "compile/compile.h"
+#include "kernels/cpu/cpu.h"
+#include "kernels/gpu/gpu.h"
+
+struct tgen_context {
+    tgen_cpu *cpu; /* beside a GPU, the reference that checks it */
+    tgen_gpu *gpu; /* or NULL */
+    char name[160];
+
+    tgen_program program;
+    /* What the program is for. The reference to the settings keeps their address from being used
+     * again by another recipe. */
+    json_t *settings;
+    const tgen_array *array;
+    tgen_goal goal;
+};
+
+/* Makes an array's program the context's, unless it is already. */
+tgen_status tgen_context_load(tgen_context *context, const tgen_array *array, tgen_goal goal,
+                              tgen_error *err);
+
+/* Runs the program into host memory, and adds to `digest`. Either may be NULL. */
+tgen_status tgen_context_run(tgen_context *context, const tgen_span *span, void *out,
+                             uint64_t *digest, tgen_error *err);
+
+/* `size` bytes in a row, from byte `first` of what the program defines. */
+static inline tgen_span tgen_span_of_bytes(uint64_t first, uint64_t size) {
+    return (tgen_span){size, 1, 1, .global.first = first, .stored.first = first};
+}
+
+#endif

@@ -1,0 +1,130 @@
+/* From a block of an array to the spans that a back end runs. */
+#include "base/size.h"
+#include "library/device.h"
+
+#include <inttypes.h>
+
+typedef struct {
+    uint64_t count, global_stride, stored_stride; /* strides in bytes */
+} level;
+
+/* A block as nested loops, the innermost first. Level 0 counts neighbouring bytes. */
+typedef struct {
+    level levels[TGEN_MAX_AXES + 3];
+    int depth;
+    uint64_t global, stored, bytes; /* where its first byte lies, and its size */
+} nest;
+
+static tgen_status check_block(const tgen_array *array, const uint64_t *start,
+                               const uint64_t *count, tgen_error *err) {
+    if (!start != !count)
+        return tgen_refuse(err, "give both start and count, or neither");
+    for (int axis = 0; start && axis < array->ndim; axis++)
+        if (start[axis] > array->shape[axis] || count[axis] > array->shape[axis] - start[axis])
+            return tgen_refuse(err,
+                               "%" PRIu64 " items from %" PRIu64 " go beyond axis %d of %.200s, "
+                               "which has %" PRIu64,
+                               count[axis], start[axis], axis, array->name, array->shape[axis]);
+    return TGEN_OK;
+}
+
+/* An axis that continues the level inside it, in the tensor and as stored, joins that level. */
+static nest nest_of(const tgen_array *array, const uint64_t *start, const uint64_t *count) {
+    nest block = {.levels = {{array->item_bytes, 1, 1}}, .depth = 1, .bytes = array->item_bytes};
+    uint64_t global_stride = array->item_bytes, stored_stride = array->item_bytes;
+    for (int axis = array->ndim - 1; axis >= 0; axis--) {
+        uint64_t first = start ? start[axis] : 0, items = count ? count[axis] : array->shape[axis];
+        level *inner = &block.levels[block.depth - 1];
+        if (inner->count * inner->global_stride == global_stride &&
+            inner->count * inner->stored_stride == stored_stride)
+            inner->count *= items;
+        else if (items != 1)
+            block.levels[block.depth++] = (level){items, global_stride, stored_stride};
+        block.global += (array->origin[axis] + first) * global_stride;
+        block.stored += first * stored_stride;
+        block.bytes *= items;
+        global_stride *= array->whole[axis];
+        stored_stride *= array->shape[axis];
+    }
+    block.levels[block.depth].count = block.levels[block.depth + 1].count = 1;
+    return block;
+}
+
+/* The span of the innermost levels. Returns how many it took. */
+static int first_span(const nest *block, uint64_t tile_bytes, tgen_span *span) {
+    static const level single = {.count = 1};
+    const level *levels = block->levels;
+    bool dense = block->depth > 1 && levels[1].global_stride - levels[0].count < tile_bytes;
+    const level *runs = dense ? &levels[1] : &single, *groups = &levels[dense ? 2 : 1];
+    *span = (tgen_span){levels[0].count,
+                        runs->count,
+                        groups->count,
+                        {block->global, runs->global_stride, groups->global_stride},
+                        {block->stored, runs->stored_stride, groups->stored_stride}};
+    return dense ? 3 : 2;
+}
+
+typedef struct {
+    uint8_t *out;
+    size_t size;
+    uint64_t *digest;
+    bool on_device;
+    void *stream;
+} destination;
+
+static tgen_status fill_spans(tgen_context *context, const nest *block, destination to,
+                              tgen_error *err) {
+    tgen_span first;
+    int outer = first_span(block, tgen_program_tile_bytes(&context->program), &first);
+    uint64_t span_bytes = tgen_span_bytes(&first);
+    tgen_status status = TGEN_OK;
+    for (uint64_t done = 0; done < block->bytes && status == TGEN_OK; done += span_bytes) {
+        tgen_span span = first;
+        uint64_t index = done / span_bytes;
+        for (const level *l = block->levels + outer; l < block->levels + block->depth; l++) {
+            span.global.first += index % l->count * l->global_stride;
+            span.stored.first += index % l->count * l->stored_stride;
+            index /= l->count;
+        }
+        void *out = to.out ? to.out + done : NULL;
+        status = to.on_device ? tgen_gpu_fill(context->gpu, &span, out, to.stream, err)
+                              : tgen_context_run(context, &span, out, to.digest, err);
+    }
+    return status;
+}
+
+static tgen_status fill(tgen_context *context, const tgen_array *array, const uint64_t *start,
+                        const uint64_t *count, destination to, tgen_error *err) {
+    if (!context || !array)
+        return tgen_refuse(err, "the %s is NULL", context ? "array" : "context");
+    if (to.on_device && !context->gpu)
+        return tgen_refuse(err, "device memory can be filled only from a GPU's context");
+    tgen_status status = check_block(array, start, count, err);
+    if (status != TGEN_OK)
+        return status;
+    nest block = nest_of(array, start, count);
+    if (block.bytes == 0)
+        return TGEN_OK;
+    if (to.out ? to.size < block.bytes : to.on_device)
+        return tgen_refuse(err, "the block has %" PRIu64 " bytes, and the buffer only %zu",
+                           block.bytes, to.out ? to.size : 0);
+    status = tgen_context_load(context, array, TGEN_GOAL_STORED, err);
+    return status == TGEN_OK && (to.out || to.digest) ? fill_spans(context, &block, to, err)
+                                                      : status;
+}
+
+tgen_status tgen_fill_host(tgen_context *context, const tgen_array *array, const uint64_t *start,
+                           const uint64_t *count, void *out, size_t size, uint64_t *digest,
+                           tgen_error *err) {
+    if (digest)
+        *digest = 0;
+    return fill(context, array, start, count,
+                (destination){.out = out, .size = size, .digest = digest}, err);
+}
+
+tgen_status tgen_fill_device(tgen_context *context, const tgen_array *array, const uint64_t *start,
+                             const uint64_t *count, void *out, size_t size, void *stream,
+                             tgen_error *err) {
+    return fill(context, array, start, count,
+                (destination){.out = out, .size = size, .on_device = true, .stream = stream}, err);
+}

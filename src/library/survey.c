@@ -1,0 +1,120 @@
+/* Passes over an array that store nothing: a GPU's check, the largest value, and timings. */
+#include "base/size.h"
+#include "library/device.h"
+
+#include <inttypes.h>
+#include <omp.h>
+#include <stdlib.h>
+
+enum { EDGE_BYTES = 256, LARGEST_BLOCKS = 1 << 20, PROBE_RUNS = 7 };
+
+static tgen_status compare_sample(tgen_context *context, const tgen_array *array, uint64_t first,
+                                  uint64_t size, tgen_error *err) {
+    tgen_span span = tgen_span_of_bytes(first, size);
+    uint8_t *made = malloc(2 * size);
+    if (!made)
+        return tgen_no_memory(err);
+    uint8_t *expected = made + size;
+    uint64_t made_digest = 0, unstored_digest = 0, digest = 0;
+    tgen_status status = tgen_context_run(context, &span, made, &made_digest, err);
+    if (status == TGEN_OK)
+        status = tgen_context_run(context, &span, NULL, &unstored_digest, err);
+    if (status == TGEN_OK)
+        status = tgen_cpu_fill(context->cpu, &context->program, &span, expected, &digest, err);
+    if (status == TGEN_OK &&
+        (memcmp(made, expected, size) != 0 || made_digest != digest || unstored_digest != digest))
+        status = tgen_fail(err,
+                           "%s disagrees with the CPU reference on %.200s, in the %" PRIu64
+                           " bytes from %" PRIu64 "; run `selftest`, or use --device cpu",
+                           tgen_context_device(context), array->name, size, first);
+    free(made);
+    return status;
+}
+
+/* A GPU takes whole tiles and ragged ends through different kernels, so the samples have both. */
+tgen_status tgen_context_check(tgen_context *context, const tgen_array *array, tgen_error *err) {
+    if (!context->gpu || array->bytes == 0)
+        return TGEN_OK;
+    tgen_status status = tgen_context_load(context, array, TGEN_GOAL_STORED, err);
+    if (status != TGEN_OK)
+        return status;
+    uint64_t bytes = array->item_bytes, tile = tgen_program_tile_bytes(&context->program);
+    for (int axis = 0; axis < array->ndim; axis++)
+        bytes *= array->whole[axis];
+    uint64_t head = tgen_min(bytes, tile + EDGE_BYTES), tail = tgen_min(bytes - head, EDGE_BYTES);
+    status = compare_sample(context, array, 0, head, err);
+    return status == TGEN_OK && tail ? compare_sample(context, array, bytes - tail, tail, err)
+                                     : status;
+}
+
+tgen_status tgen_context_largest(tgen_context *context, const tgen_tensor *tensor, uint64_t share,
+                                 uint64_t shares, float *largest, tgen_error *err) {
+    uint64_t blocks = 1;
+    for (int axis = 0; axis < tensor->ndim; axis++)
+        blocks *= tensor->dims[axis];
+    blocks /= (uint64_t)tensor->dtype->block;
+    uint64_t at = tgen_share_start(blocks, shares, share);
+    uint64_t end = tgen_share_start(blocks, shares, share + 1);
+    float *batch = tgen_context_alloc(context, tgen_min(end - at, LARGEST_BLOCKS) * sizeof *batch);
+    tgen_status status = batch ? tgen_context_load(context, tensor->arrays, TGEN_GOAL_LARGEST, err)
+                               : tgen_no_memory(err);
+    uint32_t most = 0; /* magnitudes order as their bits do */
+    for (; at < end && status == TGEN_OK; at += LARGEST_BLOCKS) {
+        uint64_t count = tgen_min(end - at, LARGEST_BLOCKS);
+        tgen_span span = tgen_span_of_bytes(at * sizeof *batch, count * sizeof *batch);
+        status = tgen_context_run(context, &span, batch, NULL, err);
+        for (uint64_t i = 0; i < count; i++)
+            most = tgen_max_u32(most, tgen_bits_f32(batch[i]));
+    }
+    *largest = tgen_as_f32(most);
+    tgen_context_release(context, batch);
+    return status;
+}
+
+static void set_in_parallel(uint8_t *buffer, uint64_t size, int value, int threads) {
+#pragma omp parallel for num_threads(threads)
+    for (int i = 0; i < threads; i++) {
+        uint64_t first = tgen_share_start(size, threads, i);
+        memset(buffer + first, value, tgen_share_start(size, threads, i + 1) - first);
+    }
+}
+
+static tgen_status time_cpu(tgen_context *context, tgen_probe probe, const tgen_span *span,
+                            double *seconds, tgen_error *err) {
+    if (probe == TGEN_PROBE_COPY)
+        return tgen_refuse(err, "only a GPU's data is copied to the host");
+    uint8_t *buffer = tgen_context_alloc(context, span->run);
+    tgen_status status = buffer ? TGEN_OK : tgen_no_memory(err);
+    for (int i = 0; i < PROBE_RUNS && status == TGEN_OK; i++) {
+        double start = omp_get_wtime();
+        if (probe == TGEN_PROBE_FILL)
+            status = tgen_context_run(context, span, buffer, NULL, err);
+        else
+            set_in_parallel(buffer, span->run, i + 1, tgen_cpu_threads(context->cpu));
+        seconds[i] = omp_get_wtime() - start;
+    }
+    tgen_context_release(context, buffer);
+    return status;
+}
+
+static int compare_doubles(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+tgen_status tgen_context_probe(tgen_context *context, tgen_probe probe, const tgen_array *array,
+                               size_t size, double *rate, tgen_error *err) {
+    bool fills = probe == TGEN_PROBE_FILL;
+    tgen_span span = tgen_span_of_bytes(0, fills ? tgen_min(size, array->bytes) : size);
+    if (span.run == 0)
+        return tgen_refuse(err, "there is nothing to time in 0 bytes");
+    double seconds[PROBE_RUNS];
+    tgen_status status = fills ? tgen_context_load(context, array, TGEN_GOAL_STORED, err) : TGEN_OK;
+    if (status == TGEN_OK)
+        status = context->gpu ? tgen_gpu_probe(context->gpu, probe, &span, PROBE_RUNS, seconds, err)
+                              : time_cpu(context, probe, &span, seconds, err);
+    if (status != TGEN_OK)
+        return status;
+    qsort(seconds, PROBE_RUNS, sizeof *seconds, compare_doubles);
+    *rate = (double)span.run / seconds[PROBE_RUNS / 2];
+    return TGEN_OK;
+}
