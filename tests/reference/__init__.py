@@ -1,0 +1,1 @@
+"""Independent definitions, in numpy and mpmath, of what tgen-mpi must compute."""
