@@ -27,8 +27,8 @@ CONTINUOUS = {
 # dtype, min, max. A range of 3/4 or 3/8 of a word shows any modulo bias.
 INTEGERS = [("i8", -128, 128), ("u8", 0, 192), ("i8", -5, 6), ("i16", -30000, 19152),
             ("u16", 7, 10), ("i32", 0, 3 << 29), ("u32", 0, 3 << 30), ("u32", 0, 2**32),
-            ("i32", -2**31, 5), ("i64", -2, 2**32 - 1), ("i64", -2**63, 2**62), ("u64", 0, 2**64),
-            ("u64", 2**64 - 3, 2**64), ("int4", -8, 8), ("uint4", 1, 13), ("bool", 0, 2),
+            ("i32", -2**31, 5), ("i64", -2, 2**32 - 1), ("i64", -2**63, 2**62), ("u64", 0, 2**64 - 1),
+            ("u64", 2**64 - 4, 2**64 - 1), ("int4", -8, 8), ("uint4", 1, 13), ("bool", 0, 2),
             ("f32", -1000, 1000), ("bf16", -256, 257), ("e4m3fn", -3, 4), ("e2m1", -4, 5),
             ("f64", 0, 3 << 50)]
 ZIPFS = [(50257, 1.1), (1000, 1), (7, 0.4), (100, 3.5), (2**40, 1.2), (2**31, 0.8), (10, 0)]
@@ -117,6 +117,14 @@ def test_integers_are_even_over_their_range(samples, dtype, low, high):
     assert_independent(above.astype(float))
 
 
+def test_int_with_no_bounds_spans_the_type():
+    dtypes = {"i8": np.int8, "u32": np.uint32, "i64": np.int64, "u64": np.uint64}
+    made = Made({dtype: {"dims": [COUNT], "dtype": dtype, "dist": "int"} for dtype in dtypes})
+    for dtype, limits in zip(dtypes, map(np.iinfo, dtypes.values())):
+        ends = float(limits.min), limits.max + 1.0
+        assert_fits(np.histogram(made[dtype].astype(float), 16, ends)[0], np.ones(16))
+
+
 def zipf_weight(first, last, s):
     """The sum of k^-s for first <= k < last; far out, by the midpoint rule."""
     if last <= 4096:
@@ -184,9 +192,10 @@ def test_offsets_rise_from_zero_to_their_total():
     for n, total, gap in cases:
         x = made[f"n{n}"]
         assert x[0] == 0 and x[-1] == total and np.diff(x).min() >= gap
-    # Cuts at uniformly random places leave exponential lengths.
-    lengths = np.diff(made["n3001"]) - 5
-    assert stats.kstest(lengths / lengths.mean(), "expon").pvalue > UNLIKELY
+    # Each inner offset falls anywhere in its own equal part of the total.
+    parts, places = np.divmod(made["n3001"][1:-1] / 2**40 * 2999, 1)
+    assert np.array_equal(parts, np.arange(2999))
+    assert stats.kstest(places, "uniform").pvalue > UNLIKELY
 
 
 @pytest.fixture(scope="module", params=["f32", "f64", "bf16"])

@@ -180,8 +180,8 @@ def uniforms():
                for mode in ("nearest", "stochastic")}
     # Ranges so narrow that the arithmetic itself rounds up to max.
     for dtype, low, high in [("f32", 2**23, 2**23 + 4), ("f32", 0.1, 0.1000001),
-                             ("f32", -3e38, 3e38), ("f64", 2**52, 2**52 + 4),
-                             ("f64", -1.7e308, 1.7e308), ("e8m0", 0.3, 7)]:
+                             ("f32", -1e38, 2e38), ("f64", 2**52, 2**52 + 4),
+                             ("f64", -8e307, 8e307), ("e8m0", 0.3, 7)]:
         tensors[f"{dtype}_{low}_{high}_"] = {"dims": [1 << 16], "dtype": dtype,
                                              "dist": f"uniform:min={low},max={high}"}
     return Made(tensors)

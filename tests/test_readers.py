@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from reference import formats
-from support.launch import ROOT, Program
+from support.launch import Program
 from support.tensors import DEVICE, listed, same_bits
 
 # Our name: ml_dtypes' or numpy's, which is also PyTorch's where it has the type.

@@ -87,10 +87,9 @@ def test_accuracy_over_a_long_run_of_positions():
             assert same_bits(made[f"{dtype}/{part}"], formats.nearest(made[f"f64/{part}"], dtype))
 
 
-@pytest.mark.parametrize("dist, dtype", [("rope", "f32"), ("rope", "f64"), ("rope-random", "f32")])
-def test_layouts_arrange_the_same_values(dist, dtype):
-    made = Made({layout: {"dims": [701, 96], "key": "k", "dtype": dtype,
-                          "dist": f"{dist}:layout={layout}"}
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+def test_layouts_arrange_the_same_values(dtype):
+    made = Made({layout: {"dims": [701, 96], "dtype": dtype, "dist": f"rope:layout={layout}"}
                  for layout in ("half", "concat", "interleave", "fused", "complex")}, ranks=3)
     cos, sin = made["half/cos"], made["half/sin"]
     assert cos.shape == (701, 48)
@@ -159,9 +158,8 @@ def rotated():
 def test_rotation_of_the_stored_values(rotated, n, pairing):
     dims, axis, _, dtype, _, _, more = ROTATIONS[n]
     rows = more.get("offset", 0) + np.arange(dims[axis]) * (not more.get("single_row"))
-    x = rotated[f"x{n}"].astype(np.float64 if dtype == "f64" else np.float32)
-    y = rope.rotate(x, rotated[f"half{n}/cos"][rows], rotated[f"half{n}/sin"][rows], pairing, axis)
-    y = formats.nearest(y, dtype)
+    table = (rotated[f"half{n}/{part}"][rows] for part in ("cos", "sin"))
+    y = formats.nearest(rope.rotate(rotated[f"x{n}"], *table, pairing, axis), dtype)
     assert same_bits(rotated[f"y{n}-{pairing}"], y)
     assert same_bits(rotated[f"cut{n}-{pairing}"], y[(np.s_[1:],) * (len(dims) - 1)][..., 3:-2])
 

@@ -4,7 +4,8 @@ import importlib
 import numpy as np
 import pytest
 
-from support.tensors import Made
+from support.launch import ROOT
+from support.tensors import DEVICE, Made
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers", minversion="5")
@@ -33,10 +34,27 @@ def test_tables_from_saved_configs(tmp_path):
             np.testing.assert_allclose(made[f"{name}/{part}"], theirs[0], atol=2e-5, err_msg=name)
 
 
-def test_llamas_rotation_gives_the_same_bits():
+def test_llamas_rotation_in_f64_rounds_to_ours():
     made = Made({"q": {"dims": [1, 3, ROWS, 32], "dist": "normal"},
                  "t": {"dims": [ROWS, 32], "dist": "rope:layout=concat"},
                  "y": {"from": "q", "rotate": {"table": "t", "pairing": "half", "axis": 2}}})
-    q, cos, sin = (torch.tensor(made[name]).float() for name in ("q", "t/cos", "t/sin"))
+    q, cos, sin = (torch.tensor(made[name]) for name in ("q", "t/cos", "t/sin"))
     theirs, _ = modeling("llama").apply_rotary_pos_emb(q, q, cos[None], sin[None])
-    assert np.array_equal(made["y"], theirs)
+    assert np.array_equal(made["y"], theirs.float())
+
+
+def test_a_small_llama_loads_and_gives_finite_logits(tgen, tmp_path):
+    params = {"layers": 2, "hidden": 64, "intermediate": 96, "heads": 4, "kv_heads": 2,
+              "vocab": 301}
+    tgen("--job", ROOT / "jobs" / "llama-weights.yaml", "--device", DEVICE,
+         *(f"--set={key}={value}" for key, value in params.items()), "-o", "model.safetensors",
+         ranks=3)
+    transformers.LlamaConfig(num_hidden_layers=2, hidden_size=64, intermediate_size=96,
+                             num_attention_heads=4, num_key_value_heads=2,
+                             vocab_size=301).save_pretrained(tmp_path)
+    model, loading = transformers.AutoModelForCausalLM.from_pretrained(
+        tmp_path, local_files_only=True, output_loading_info=True)
+    assert not any(loading.values())  # no weight is missing, left over or of another shape
+    logits = model(torch.arange(20)[None]).logits
+    assert logits.shape == (1, 20, 301) and logits.dtype == torch.bfloat16
+    assert logits.isfinite().all() and logits.std() > 0.01
