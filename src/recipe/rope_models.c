@@ -8,7 +8,8 @@ static const tgen_rope_model generic = {"", 1e4, 1, .head_dim = 0};
 
 static const tgen_rope_model models[] = {
     {"eomt_dinov3 efficientloftr llama4_vision_model musicflamingo pixtral mlcd mlcd_vision_model "
-     "sam3_vit_model",
+     "sam3_vit_model gemma4_vision kimi_k25_vision minimax_m3_vl_vision muse_glimmer_vision "
+     "paddleocr_vl_vision step3p5_vision video_llama_3_vision",
      1e4, 1, .head_dim = 0, .quirks = TGEN_MODEL_AXIAL},
     {"nomic_bert", 1e3, 1, .head_dim = 0},
     {"qwen3_5_moe_text qwen3_5_text qwen3_next", 1e4, 0.25, .head_dim = 256},
