@@ -1,0 +1,43 @@
+"""Spack's recipe, for `spack dev-build` in a checkout; docs/install.md has the steps."""
+from typing import List
+
+from spack.package import conflicts, depends_on, license, variant, version
+from spack_repo.builtin.build_systems.cmake import CMakePackage
+from spack_repo.builtin.build_systems.cuda import CudaPackage
+from spack_repo.builtin.build_systems.rocm import ROCmPackage
+
+
+class TgenMpi(CMakePackage, CudaPackage, ROCmPackage):
+    """Tensor datasets with the same bytes on any ranks and any hardware."""
+
+    has_code = False  # there is no release archive: the source is the checkout
+    license("MIT")
+    version("1.0.0")
+
+    variant("mpi", default=True, description="Build the tgen-mpi program beside libtgen")
+
+    conflicts("+cuda", when="+rocm", msg="a build has one GPU back end")
+    conflicts("cuda_arch=none", when="+cuda", msg="name the GPU, as in cuda_arch=90")
+
+    depends_on("c", type="build")
+    depends_on("cxx", type="build")
+    depends_on("cmake@3.20:", type="build")
+    depends_on("pkgconfig", type="build")
+    depends_on("jansson")
+    depends_on("libyaml")
+    depends_on("mpi@3:", when="+mpi")
+    depends_on("hdf5@1.10.2: +mpi", when="+mpi")
+    depends_on("libpng", when="+mpi")
+    depends_on("libarchive", when="+mpi")
+
+    def cmake_args(self) -> List[str]:
+        platform, architectures = "none", ()
+        if self.spec.satisfies("+cuda"):
+            platform, architectures = "cuda", self.spec.variants["cuda_arch"].value
+        if self.spec.satisfies("+rocm"):
+            platform, architectures = "hip", self.spec.variants["amdgpu_target"].value
+        return [
+            self.define_from_variant("TGEN_PROGRAM", "mpi"),
+            self.define("TGEN_GPU", platform),
+            self.define("TGEN_GPU_ARCHS", architectures),
+        ]

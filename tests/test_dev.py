@@ -1,0 +1,36 @@
+"""./dev installs only what is missing, and says so first. The package tools here are stand-ins."""
+import os
+
+import pytest
+
+from support.launch import ROOT, execute
+
+
+@pytest.fixture
+def dev(tmp_path):
+    def run(*arguments, missing="nothing", status=0):
+        tools = {"dpkg-query": f'case "$3" in {missing}) exit 1 ;; *) echo "ii " ;; esac',
+                 "apt-get": 'echo "apt-get $*"', "sudo": 'exec "$@"'}
+        for name, script in tools.items():
+            (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+            (tmp_path / name).chmod(0o755)
+        return execute([ROOT / "dev", *arguments], status,
+                       env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    return run
+
+
+def test_installs_only_the_missing_packages_of_the_group(dev):
+    result = dev("packages", "build", missing="libyaml-dev|shellcheck")
+    notice, _update, install = result.stderr.splitlines()
+    assert notice == "dev: installing with apt-get: libyaml-dev"
+    assert install.startswith("apt-get install") and install.endswith("recommends libyaml-dev")
+    assert result.stdout == ""
+
+
+def test_is_silent_when_nothing_is_missing(dev):
+    assert dev("packages", "build", "lint").stderr == ""
+
+
+def test_refuses_unknown_words(dev):
+    assert "Usage" in dev("tset", status=2).stderr
+    assert "'biuld'" in dev("packages", "biuld", status=2).stderr
