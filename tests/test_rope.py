@@ -214,6 +214,8 @@ def test_bad_keys_are_refused(tgen, dims, keys, cause):
     ({"head_dim": 64, "rope_scaling": {"type": "longrope", "long_mscale": 1.2}}, None, "mscale"),
     ({"head_dim": 64, "rope_scaling": {"type": "llama3", "factor": 8}}, None, "low_freq_factor"),
     ({"head_dim": 64, "rope_theta": "big"}, None, "rope_theta"),
+    ({"head_dim": 64, "rope_theta": np.inf}, None, "rope_theta"),
+    ({"head_dim": 64, "rope_scaling": {"type": '"NaN'}}, None, "'\"NaN' is not supported"),
     ({"head_dim": 64, "rope_scaling": 4}, None, "rope_scaling"),
     ({"head_dim": 64}, "full_attention", "leave layer= out"),
     ({"head_dim": 100, "partial_rotary_factor": 0.25}, None, "even"),
@@ -235,6 +237,7 @@ def test_bad_configs_are_refused(tgen, tmp_path, config, layer, cause):
      ["base=10000 (default)"]),
     ({"model_type": "stablelm", "hidden_size": 2560, "num_attention_heads": 32}, None,
      ["rotary_dim=20,", "partial_rotary_factor=0.25 (default)"]),
+    ({"time_step_limit": [-np.inf, np.inf, np.nan], "head_dim": 64}, None, ["rotary_dim=64,"]),
     (MODELS["qwen2.5-7b-yarn"]["config"], None,
      ["base=1000000,", "beta_fast=32 (default)", "attention_factor=1.1386"]),
 ])

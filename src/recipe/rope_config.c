@@ -341,14 +341,40 @@ static tgen_status resolve_root(tgen_rope_config *config, json_t *root, const ch
     return tgen_params_close(&in.keys);
 }
 
+/* Python writes Infinity and NaN, which JSON lacks, into some configs. Each becomes an empty list,
+ * which is refused if it is a number that we need. */
+static void blank_non_finite(char *text) {
+    static const char *const words[] = {"-Infinity", "Infinity", "NaN"};
+    bool quoted = false;
+    for (char *at = text; *at; at++) {
+        if (*at == '"')
+            quoted = !quoted;
+        else if (*at == '\\' && at[1])
+            at++;
+        for (size_t k = 0; k < TGEN_COUNT_OF(words) && !quoted; k++) {
+            size_t length = strlen(words[k]);
+            if (strncmp(at, words[k], length) == 0) {
+                memset(at, ' ', length);
+                at[0] = '[';
+                at[1] = ']';
+            }
+        }
+    }
+}
+
 tgen_status tgen_rope_config_parse(tgen_rope_config *config, const char *text, size_t size,
                                    const char *layer, tgen_error *err) {
     *config = (tgen_rope_config){0};
     if (size > TGEN_MAX_CONFIG_BYTES)
         return tgen_refuse(err, "a config may have at most %d MiB", TGEN_MAX_CONFIG_BYTES >> 20);
     size_t bom = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    char *json = calloc(size + 1, 1);
+    if (!json)
+        return tgen_no_memory(err);
+    blank_non_finite(memcpy(json, text, size));
     json_error_t cause;
-    json_t *root = json_loadb(text + bom, size - bom, 0, &cause);
+    json_t *root = json_loadb(json + bom, size - bom, 0, &cause);
+    free(json);
     if (!root)
         return tgen_refuse(err, "not JSON in UTF-8: line %d: %s", cause.line, cause.text);
     tgen_status status = resolve_root(config, root, layer, err);
