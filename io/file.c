@@ -81,6 +81,8 @@ static tgen_status join(tgen_file *file, tgen_status status, tgen_error *err) {
         MPI_Bcast(file->offsets, (int)file->array_count, MPI_UINT64_T, 0, file->comm);
         MPI_Bcast(file->record.digests, (int)file->array_count, MPI_UINT64_T, 0, file->comm);
         MPI_Bcast(&file->record.deflated, 1, MPI_C_BOOL, 0, file->comm);
+        MPI_Bcast(&file->record.chunk_ndim, 1, MPI_INT, 0, file->comm);
+        MPI_Bcast(file->record.chunks, TGEN_MAX_AXES, MPI_UINT64_T, 0, file->comm);
     }
     if (file->record.deflated && !file->is_new && file->access != TGEN_OPEN_READ)
         return tgen_refuse(err, "a deflated file cannot be resumed or repaired: make it again");
@@ -270,7 +272,7 @@ tgen_status tgen_file_finish(tgen_file *file, const uint64_t *digests, uint64_t 
         return tgen_file_blame(file, status, err);
 
     status = agree(file, file->is_bare ? TGEN_OK : tgen_file_flush(file, err), err);
-    if (status == TGEN_OK && file->has_aggregated)
+    if (status == TGEN_OK && file->options.read_back)
         status = tgen_file_read_back(file, err);
     file->record.complete = status == TGEN_OK;
     if (status == TGEN_OK && file->rank == 0) {

@@ -18,7 +18,7 @@ struct tgen_file {
     char *path;
     char *sidecar; /* rank 0: where the record is, if it is not in the file */
     tgen_access access;
-    bool is_new, is_bare, is_folder, is_stdout, has_aggregated;
+    bool is_new, is_bare, is_folder, is_stdout;
     MPI_Comm comm;
     int rank, ranks;
 
@@ -88,7 +88,6 @@ tgen_status tgen_file_write_plain(tgen_file *file, size_t array, const tgen_box 
  * aggregated writes can lose data and report success. */
 tgen_status tgen_file_read_back(tgen_file *file, tgen_error *err);
 
-#define tgen_damaged(err, ...) (tgen_error_set(err, __VA_ARGS__), TGEN_DATA_DIFFER)
 #define tgen_no_recipe(err) tgen_refuse(err, "it holds no recipe, so tgen-mpi did not write it")
 
 #endif

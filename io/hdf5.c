@@ -143,12 +143,26 @@ static tgen_status check_shape(hid_t dataset, const tgen_array *array, tgen_erro
     return status;
 }
 
-static tgen_status locate(tgen_file *file, size_t index, hid_t dataset, tgen_error *err) {
+static void note_chunks(tgen_record *record, hid_t list) {
+    hsize_t shape[TGEN_MAX_AXES];
+    int ndim = H5Pget_chunk(list, TGEN_MAX_AXES, shape);
+    record->chunk_ndim = ndim > 0 && ndim <= TGEN_MAX_AXES ? ndim : 0;
+    for (int axis = 0; axis < record->chunk_ndim; axis++)
+        record->chunks[axis] = shape[axis];
+}
+
+/* `largest` follows the size of the largest chunked array so far. */
+static tgen_status locate(tgen_file *file, size_t index, hid_t dataset, uint64_t *largest,
+                          tgen_error *err) {
     const tgen_array *array = file->arrays[index];
     hid_t list = H5Dget_create_plist(dataset);
     H5D_layout_t layout = H5Pget_layout(list);
     bool elsewhere = layout == H5D_VIRTUAL || H5Pget_external_count(list) != 0;
     file->record.deflated |= H5Pget_nfilters(list) > 0;
+    if (layout == H5D_CHUNKED && array->bytes > *largest) {
+        *largest = array->bytes;
+        note_chunks(&file->record, list);
+    }
     H5Pclose(list);
     if (elsewhere)
         return tgen_damaged(err, "the array '%s' is stored in another file", array->name);
@@ -165,7 +179,8 @@ static tgen_status locate(tgen_file *file, size_t index, hid_t dataset, tgen_err
     return status;
 }
 
-static tgen_status attach_array(tgen_file *file, hid_t root, size_t index, tgen_error *err) {
+static tgen_status attach_array(tgen_file *file, hid_t root, size_t index, uint64_t *largest,
+                                tgen_error *err) {
     const tgen_array *array = file->arrays[index];
     hid_t dataset = open_dataset(root, array);
     tgen_status status = tgen_hdf5_outcome(TGEN_DATA_DIFFER, "missing or damaged", err);
@@ -180,15 +195,16 @@ static tgen_status attach_array(tgen_file *file, hid_t root, size_t index, tgen_
     if (status == TGEN_OK && !file->is_bare && !read_digest(dataset, &file->record.digests[index]))
         status = tgen_damaged(err, "the array '%s' has no digest", array->name);
     if (status == TGEN_OK)
-        status = locate(file, index, dataset, err);
+        status = locate(file, index, dataset, largest, err);
     H5Dclose(dataset);
     return status == TGEN_OK ? tgen_hdf5_outcome(TGEN_DATA_DIFFER, "damaged", err) : status;
 }
 
 static tgen_status attach_arrays(tgen_file *file, hid_t root, tgen_error *err) {
     tgen_status status = TGEN_OK;
+    uint64_t largest = 0;
     for (size_t i = 0; i < file->array_count && status == TGEN_OK; i++)
-        status = attach_array(file, root, i, err);
+        status = attach_array(file, root, i, &largest, err);
     return status;
 }
 

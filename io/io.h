@@ -18,6 +18,8 @@
 
 #include <mpi.h>
 
+#define tgen_damaged(err, ...) (tgen_error_set(err, __VA_ARGS__), TGEN_DATA_DIFFER)
+
 typedef struct tgen_format tgen_format;
 typedef struct tgen_file tgen_file;
 
@@ -39,6 +41,7 @@ typedef struct {
     const char *const *hints;       /* "KEY=VALUE" for MPI-IO */
     size_t hint_count;
     bool aggregate; /* two-phase writes; `deflate` implies it. tgen_file_finish then reads back */
+    bool read_back; /* it does so in any case: an earlier run's writes were two-phase */
 } tgen_io_options;
 
 /* What to write. It and all that it points to must outlive the file. */
@@ -88,8 +91,8 @@ typedef enum {
 } tgen_access;
 
 /* Agreed. Opens a file or folder, whose content tells the format, and reads its record. A file
- * with no recipe is a bad request. Only the hints and `aggregate` of `options` count; it may be
- * NULL. */
+ * with no recipe is a bad request. Only the hints, `aggregate` and `read_back` of `options` count;
+ * it may be NULL. */
 tgen_status tgen_file_open(const char *path, tgen_access access, const tgen_io_options *options,
                            MPI_Comm comm, tgen_file **file, tgen_error *err);
 
@@ -104,6 +107,8 @@ typedef struct {
     uint64_t digest;   /* of the run; digests are 0 until the file is complete */
     uint64_t *digests; /* of each array, once attached */
     bool deflated;     /* once attached */
+    int chunk_ndim;    /* once attached: the chunks of the largest chunked array, or 0 */
+    uint64_t chunks[TGEN_MAX_AXES];
 } tgen_record;
 
 const tgen_record *tgen_file_record(const tgen_file *file);

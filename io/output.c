@@ -89,23 +89,13 @@ char *tgen_output_partial(const tgen_output *output) {
     return tgen_path_format("%.*s.partial", length_without_slashes(output->path), output->path);
 }
 
-static tgen_status move(const char *from, const char *to, tgen_error *err) {
-    if (rename(from, to) != 0)
-        return tgen_fail(err, "cannot rename '%s' to '%s': %s", from, to, strerror(errno));
-    return TGEN_OK;
-}
-
 static bool is_folder(const char *path) {
     struct stat info;
     return lstat(path, &info) == 0 && S_ISDIR(info.st_mode);
 }
 
 static tgen_status remove_ours(const char *path, tgen_error *err) {
-    if (is_folder(path))
-        return tgen_loose_claim_folder(path, true, err);
-    if (unlink(path) != 0 && errno != ENOENT)
-        return tgen_fail(err, "cannot remove '%s': %s", path, strerror(errno));
-    return TGEN_OK;
+    return is_folder(path) ? tgen_loose_claim_folder(path, true, err) : tgen_path_remove(path, err);
 }
 
 static bool is_empty_folder(const char *path) {
@@ -180,7 +170,8 @@ tgen_status tgen_output_discard(const tgen_output *output, tgen_error *err) {
     if (status != TGEN_OK)
         return status;
     char *pending = tgen_loose_pending_sidecar(names.final);
-    status = pending ? move(pending, names.sidecar, err) : remove_ours(names.partial_sidecar, err);
+    status = pending ? tgen_path_move(pending, names.sidecar, err)
+                     : remove_ours(names.partial_sidecar, err);
     free(pending);
     return status == TGEN_OK ? remove_ours(names.partial, err) : status;
 }
@@ -191,12 +182,12 @@ static tgen_status swap_in(const output_names *names, tgen_error *err) {
         tgen_path_exists(names->final) && (is_folder(names->final) || is_folder(names->partial));
     tgen_status status = step_aside ? remove_ours(names->old, err) : TGEN_OK;
     if (status == TGEN_OK && step_aside)
-        status = move(names->final, names->old, err);
+        status = tgen_path_move(names->final, names->old, err);
     if (status != TGEN_OK)
         return status;
-    status = move(names->partial, names->final, err);
+    status = tgen_path_move(names->partial, names->final, err);
     if (status != TGEN_OK && step_aside)
-        (void)move(names->old, names->final, NULL);
+        (void)tgen_path_move(names->old, names->final, NULL);
     return status;
 }
 
@@ -211,7 +202,7 @@ tgen_status tgen_output_publish(const tgen_output *output, bool replace, tgen_er
         status = swap_in(&names, err);
     if (status == TGEN_OK)
         status = output->format->prefix && !tgen_output_is_folder(output)
-                     ? move(names.partial_sidecar, names.sidecar, err)
+                     ? tgen_path_move(names.partial_sidecar, names.sidecar, err)
                      : remove_ours(names.sidecar, err);
     if (status == TGEN_OK)
         status = tgen_path_sync_parent(names.final, err);

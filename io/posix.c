@@ -1,6 +1,6 @@
 #include "io/posix.h"
 
-#include "io/format.h"
+#include "io/io.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -53,6 +53,18 @@ tgen_status tgen_path_make_parents(const char *path, size_t existing, tgen_error
     }
     free(folder);
     return status;
+}
+
+tgen_status tgen_path_move(const char *from, const char *to, tgen_error *err) {
+    if (rename(from, to) != 0)
+        return tgen_fail(err, "cannot rename '%s' to '%s': %s", from, to, strerror(errno));
+    return TGEN_OK;
+}
+
+tgen_status tgen_path_remove(const char *path, tgen_error *err) {
+    if (unlink(path) != 0 && errno != ENOENT)
+        return tgen_fail(err, "cannot remove '%s': %s", path, strerror(errno));
+    return TGEN_OK;
 }
 
 tgen_status tgen_path_sync_parent(const char *path, tgen_error *err) {
@@ -146,11 +158,15 @@ tgen_status tgen_fd_size(int fd, uint64_t *size, tgen_error *err) {
     return S_ISREG(info.st_mode) ? TGEN_OK : tgen_refuse(err, "it is not a regular file");
 }
 
-tgen_status tgen_fd_reserve(int fd, uint64_t size, tgen_error *err) {
+bool tgen_reserves_space(void) {
     const char *skip = getenv("TGEN_NO_RESERVE");
+    return !skip || strcmp(skip, "1") != 0;
+}
+
+tgen_status tgen_fd_reserve(int fd, uint64_t size, tgen_error *err) {
     int failure = EOPNOTSUPP;
     /* Not posix_fallocate, which writes to every block where the file system cannot allocate. */
-    if (size > 0 && !(skip && strcmp(skip, "1") == 0))
+    if (size > 0 && tgen_reserves_space())
         do
             failure = fallocate(fd, 0, 0, (off_t)size) == 0 ? 0 : errno;
         while (failure == EINTR);

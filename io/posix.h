@@ -25,6 +25,11 @@ bool tgen_path_stays_inside(const char *path);
 /* Makes the missing folders of `path` that end after its first `existing` bytes. */
 tgen_status tgen_path_make_parents(const char *path, size_t existing, tgen_error *err);
 
+tgen_status tgen_path_move(const char *from, const char *to, tgen_error *err);
+
+/* Removes a file or a link, if there is one. */
+tgen_status tgen_path_remove(const char *path, tgen_error *err);
+
 /* Makes a rename to `path` durable. */
 tgen_status tgen_path_sync_parent(const char *path, tgen_error *err);
 
@@ -43,6 +48,9 @@ tgen_status tgen_fd_read(int fd, void *data, size_t size, uint64_t offset, tgen_
 tgen_status tgen_fd_write(int fd, const void *data, size_t size, uint64_t offset, tgen_error *err);
 tgen_status tgen_fd_sync(int fd, tgen_error *err);
 tgen_status tgen_fd_size(int fd, uint64_t *size, tgen_error *err);
+
+/* False where TGEN_NO_RESERVE=1 says that space is not to be claimed ahead of the data. */
+bool tgen_reserves_space(void);
 
 /* Allocates the first `size` bytes, where the file system can, and makes the file that long. */
 tgen_status tgen_fd_reserve(int fd, uint64_t size, tgen_error *err);

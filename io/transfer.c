@@ -109,7 +109,7 @@ tgen_status tgen_file_write(tgen_file *file, size_t array, const tgen_box *box, 
         box = NULL;
     bool in_turn = file->is_stdout || (file->is_new && format->append);
     bool aggregate = file->options.aggregate && file->ranks > 1 && !in_turn;
-    file->has_aggregated |= aggregate;
+    file->options.read_back |= aggregate;
     tgen_status status;
     if (in_turn)
         status = write_in_turn(file, array, box, data, err);
