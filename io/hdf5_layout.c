@@ -145,7 +145,7 @@ static void describe_codes(hid_t dataset, const tgen_array *array) {
     shape[array->ndim - 1] *= 2;
     tgen_hdf5_add(dataset, "logical_shape", H5T_STD_I64LE, (hsize_t)array->ndim, shape);
     tgen_hdf5_add_text(dataset, "nibble_order", tgen_nibble_order(array));
-    tgen_hdf5_add_text(dataset, "packing", bias ? "ck-pk_i4" : "two-per-byte");
+    tgen_hdf5_add_text(dataset, "packing", tgen_packing_name(array));
 }
 
 static void make_dataset(tgen_file *file, hid_t root, size_t index, hid_t link_list) {

@@ -13,8 +13,9 @@
 enum { LONGEST_SAFE_PATH = 200 };
 
 void tgen_mpi_io_prepare(void) {
-    /* Shared file pointers, which we never use, leave lock files beside the output. */
-    setenv("OMPI_MCA_sharedfp", "^lockedfile,individual,sm", 0);
+    /* We never use shared file pointers, and the other components make files for each rank beside
+     * the output. One must be loaded; across nodes this one declines, which OMPIO accepts. */
+    setenv("OMPI_MCA_sharedfp", "sm", 0);
     /* Before Open MPI 4.1.7 and 5.0.6, sieving writes back a neighbour's stale bytes. */
     setenv("OMPI_MCA_fbtl_posix_write_datasieving", "0", 0);
 }

@@ -7,16 +7,20 @@
 #include <archive.h>
 #include <archive_entry.h>
 #include <ctype.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { ENTRY_OVERHEAD = 256, READ_BLOCK = 1 << 16 };
+enum { ENTRY_OVERHEAD = 256, READ_BLOCK = 1 << 16, OVERLAP_BYTES = 1 << 20 };
 
 static char record_name[] = "__tgen__";
 
 typedef struct {
     struct archive *writer;
-    size_t begun; /* arrays whose entries have been begun */
+    int fd;
+    uint64_t end;        /* of what has been written */
+    const void *written; /* data that goes to the file by another way than through the library */
+    size_t begun;        /* arrays whose entries have been begun */
     json_t *record;
     uint64_t record_offset, record_size; /* of its text */
 } npz;
@@ -85,15 +89,27 @@ static tgen_status begin_arrays(tgen_file *file, size_t count, tgen_error *err) 
     return status;
 }
 
+static la_ssize_t take_output(struct archive *zip, void *self, const void *data, size_t size) {
+    npz *state = self;
+    if (data != state->written &&
+        tgen_fd_write(state->fd, data, size, state->end, NULL) != TGEN_OK) {
+        archive_set_error(zip, errno, "the file system took no bytes");
+        return -1;
+    }
+    state->end += size;
+    return (la_ssize_t)size;
+}
+
 static tgen_status create(tgen_file *file, tgen_error *err) {
     npz *state = file->state = calloc(1, sizeof *state);
     struct archive *zip = state ? state->writer = archive_write_new() : NULL;
     if (!zip)
         return tgen_no_memory(err);
+    state->fd = file->fd;
     if (archive_write_set_format_zip(zip) != ARCHIVE_OK ||
         archive_write_set_options(zip, "zip:compression=store,zip:zip64") != ARCHIVE_OK ||
         archive_write_set_bytes_per_block(zip, 0) != ARCHIVE_OK ||
-        archive_write_open_fd(zip, file->fd) != ARCHIVE_OK)
+        archive_write_open(zip, state, NULL, take_output, NULL) != ARCHIVE_OK)
         return write_failure(zip, err);
     uint64_t bytes = 0;
     for (size_t i = 0; i < file->array_count; i++)
@@ -101,10 +117,47 @@ static tgen_status create(tgen_file *file, tgen_error *err) {
     return tgen_fd_reserve(file->fd, bytes, err);
 }
 
+typedef struct {
+    struct archive *zip;
+    const void *data;
+    size_t size;
+    tgen_status status;
+    tgen_error error;
+} crc_task;
+
+static void *compute_crc(void *self) {
+    crc_task *task = self;
+    task->status = put(task->zip, task->data, task->size, &task->error);
+    return NULL;
+}
+
+/* The CRC takes about as long as the write, so the library computes it on a second thread. */
+static tgen_status put_overlapped(npz *state, const void *data, size_t size, tgen_error *err) {
+    crc_task task = {.zip = state->writer, .data = data, .size = size};
+    uint64_t offset = state->end;
+    pthread_t thread;
+    state->written = data;
+    int failure = pthread_create(&thread, NULL, compute_crc, &task);
+    if (failure)
+        return tgen_fail(err, "cannot start a thread: %s", strerror(failure));
+    tgen_status status = tgen_fd_write(state->fd, data, size, offset, err);
+    pthread_join(thread, NULL);
+    state->written = NULL;
+    if (status == TGEN_OK && task.status != TGEN_OK)
+        return tgen_fail(err, "%s", task.error.message);
+    if (status == TGEN_OK && state->end != offset + size)
+        return tgen_fail(err, "cannot write: libarchive did not store the data as it came");
+    return status;
+}
+
 static tgen_status append(tgen_file *file, size_t array, const void *data, size_t size,
                           tgen_error *err) {
+    npz *state = file->state;
     tgen_status status = begin_arrays(file, array + 1, err);
-    return status == TGEN_OK ? put(((npz *)file->state)->writer, data, size, err) : status;
+    if (status != TGEN_OK)
+        return status;
+    return size >= OVERLAP_BYTES ? put_overlapped(state, data, size, err)
+                                 : put(state->writer, data, size, err);
 }
 
 static tgen_status end_archive(tgen_file *file, const char *record, tgen_error *err) {

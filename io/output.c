@@ -153,8 +153,9 @@ static tgen_status inspect_final(const tgen_output *output, const char *path, bo
 }
 
 tgen_status tgen_output_inspect(const tgen_output *output, bool replace, tgen_error *err) {
+    /* Open MPI's launcher gives its ranks a terminal, wherever its own output goes. */
     if (is_stdout(output))
-        return isatty(STDOUT_FILENO)
+        return isatty(STDOUT_FILENO) && !getenv("OMPI_COMM_WORLD_SIZE")
                    ? tgen_refuse(err, "standard output is a terminal: redirect it, or name a file")
                    : TGEN_OK;
     output_names names;

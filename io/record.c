@@ -56,10 +56,18 @@ const char *tgen_nibble_order(const tgen_array *array) {
     return array->packing == TGEN_PACKED_CK_I4 ? "high-first" : "low-first";
 }
 
+const char *tgen_packing_name(const tgen_array *array) {
+    if (array->packing != TGEN_PACKED)
+        return array->packing == TGEN_PACKED_CK_I4 ? "pk_i4" : NULL;
+    if (array->dtype->kind == TGEN_KIND_FLOAT)
+        return "f4x2";
+    return array->dtype->kind == TGEN_KIND_SIGNED ? "i4x2" : "u4x2";
+}
+
 static json_t *describe(const tgen_array *array, uint64_t digest) {
-    return json_pack("{ss ss so ss* ss}", "name", array->name, "dtype", array->dtype->name, "shape",
-                     tgen_shape_json(array, 1), "nibble_order", tgen_nibble_order(array), "digest",
-                     tgen_hex_of(digest).text);
+    return json_pack("{ss ss so ss* ss* ss}", "name", array->name, "dtype", array->dtype->name,
+                     "shape", tgen_shape_json(array, 1), "packing", tgen_packing_name(array),
+                     "nibble_order", tgen_nibble_order(array), "digest", tgen_hex_of(digest).text);
 }
 
 /* The recipe goes in last and as it came, so that it can be read back to the letter. */

@@ -44,6 +44,9 @@ json_t *tgen_shape_json(const tgen_array *array, uint64_t last_factor);
 /* "low-first" or "high-first": the nibble of a packed array's even elements. Else NULL. */
 const char *tgen_nibble_order(const tgen_array *array);
 
+/* "f4x2", "i4x2", "u4x2" or Composable Kernel's "pk_i4". NULL for an array that is not packed. */
+const char *tgen_packing_name(const tgen_array *array);
+
 /* The damage of an array whose entry is `found` (maybe NULL) and should be `wanted`. */
 tgen_status tgen_entry_differs(const char *name, const json_t *found, const json_t *wanted,
                                tgen_error *err);
