@@ -170,6 +170,9 @@ static tgen_status identify(tgen_file *file, tgen_error *err) {
         return tgen_fail_errno(err, "cannot read");
     file->record.format =
         tgen_path_exists(file->sidecar) ? &tgen_raw : tgen_format_detect(head, (size_t)got);
+    if (!file->record.format && file->is_folder)
+        return tgen_refuse(
+            err, "no recipe: the folder has neither a dataset's manifest nor " TGEN_SIDECAR);
     if (!file->record.format)
         return tgen_refuse(err,
                            "no recipe: it is not hdf5, safetensors or npz, and '%s' is missing",

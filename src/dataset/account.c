@@ -1,0 +1,71 @@
+#include "dataset/account.h"
+
+#include "dataset/path.h"
+#include "run/report.h"
+
+#include <inttypes.h>
+
+/* A drawn length appears by its name. */
+static json_t *describe_tensors(const tgen_recipe *recipe) {
+    json_t *tensors = json_array(), *settings;
+    const char *name;
+    json_object_foreach (json_object_get(recipe->resolved, "tensors"), name, settings)
+        json_array_append_new(tensors, json_pack("{ss sO* sO*}", "name", name, "dims",
+                                                 json_object_get(settings, "dims"), "dtype",
+                                                 json_object_get(settings, "dtype")));
+    return tensors;
+}
+
+void tgen_account_add_set(json_t *report, const char *folder, const tgen_manifest *manifest) {
+    if (!report)
+        return;
+    const tgen_fileset *files = manifest->recipe->files;
+    json_object_update_new(
+        report,
+        json_pack("{so* ss so so so* so}", "file", folder ? tgen_text_to_json(folder) : NULL,
+                  "format", tgen_fileset_format(files), "files",
+                  tgen_count_to_json(tgen_fileset_count(files)), "bytes",
+                  tgen_count_to_json(manifest->bytes), "digest",
+                  manifest->complete ? tgen_digest_to_json(manifest->digest) : NULL, "tensors",
+                  describe_tensors(manifest->recipe)));
+}
+
+static json_t *share_of(const json_t *entry) { return json_object_get(entry, "share"); }
+
+void tgen_account_add_shares(json_t *report, const tgen_selection *selection,
+                             const tgen_share *whole) {
+    json_t *per_rank = json_object_get(report, "per_rank"), *entry;
+    size_t rank;
+    json_array_foreach (per_rank, rank, entry)
+        json_object_set_new(share_of(entry), "files", json_array());
+    if (!per_rank)
+        return;
+    tgen_dealer dealer;
+    tgen_dealer_start(&dealer, selection, whole, (int)json_array_size(per_rank));
+    for (tgen_share share; tgen_dealer_next(&dealer, &share);) {
+        entry = json_array_get(per_rank, (size_t)share.rank);
+        tgen_selection_append(selection, share.window, json_object_get(share_of(entry), "files"));
+    }
+}
+
+json_t *tgen_account_writer(const json_t *report, uint64_t file) {
+    const json_t *entry, *range;
+    size_t rank, i;
+    uint64_t ends[2];
+    json_array_foreach (json_object_get(report, "per_rank"), rank, entry)
+        json_array_foreach (json_object_get(share_of(entry), "files"), i, range)
+            if (tgen_counts_from_json(range, 2, ends) && ends[0] <= file && file < ends[1])
+                return json_pack("{si ss? ss?}", "rank", (int)rank, "host",
+                                 json_string_value(json_object_get(entry, "host")), "device",
+                                 json_string_value(json_object_get(entry, "device")));
+    return json_pack("{sn sn sn}", "rank", "host", "device");
+}
+
+void tgen_account_summary(const tgen_run *run, const char *verb, const char *folder,
+                          const tgen_manifest *manifest, const tgen_share *done) {
+    tgen_path what;
+    snprintf(what.text, sizeof what.text, "%" PRIu64 " %s file%s%s%s", done->files,
+             tgen_fileset_format(manifest->recipe->files), done->files == 1 ? "" : "s",
+             folder ? " in " : "", folder ? folder : "");
+    tgen_report_summary(run, verb, what.text, done->bytes, manifest->digest);
+}
