@@ -186,3 +186,11 @@ def test_thousands_of_small_tensors(tgen, tmp_path, name):
     tgen("--job", job, "-o", name, ranks=3)
     item = np.arange(3, dtype="f4").tobytes()
     assert read_arrays(tmp_path / name) == {f"t{i}": item for i in range(2000)}
+
+
+@pytest.mark.parametrize("name, aggregate", [("o:1.h5", "off"), ("out.safetensors", "on")])
+def test_across_nodes_nothing_else_appears_beside_the_output(slurm, tmp_path, name, aggregate):
+    result = slurm("srun", "-N", 3, "-n", 4, "tgen-mpi", *IOTA, "-o", name, "--aggregate",
+                   aggregate, "--quiet", cwd=tmp_path)
+    assert (result.stderr, os.listdir(tmp_path)) == ("", [name])
+    assert read_arrays(tmp_path / name) == {"data": np.arange(5005, dtype="i4").tobytes()}
