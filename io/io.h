@@ -127,6 +127,10 @@ tgen_status tgen_file_write(tgen_file *file, size_t array, const tgen_box *box, 
 tgen_status tgen_file_read(tgen_file *file, size_t array, const tgen_box *box, void *data,
                            tgen_error *err);
 
+/* Whether several threads may read this array at once, until another array is used. They may
+ * unless it is in chunks. */
+bool tgen_file_shares_reads(tgen_file *file, size_t array);
+
 /* Agreed. For when all the data matched: checks what else the format stores, such as ZIP's CRCs. */
 tgen_status tgen_file_audit(tgen_file *file, tgen_error *err);
 

@@ -8,6 +8,7 @@
 #include "run/world.h"
 
 #include <stdlib.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum { PIECE_BYTES = 4 << 20 };
@@ -100,6 +101,16 @@ static tgen_status write_in_turn(tgen_file *file, size_t array, const tgen_box *
     return status;
 }
 
+/* MPI-IO gives no cause for a write that was merely short. */
+static void suspect_full_disk(const tgen_file *file, tgen_error *err) {
+    struct statvfs disk;
+    if (err && !strstr(err->message, strerror(ENOSPC)) && statvfs(file->path, &disk) == 0 &&
+        disk.f_blocks > 0 && disk.f_bavail == 0) {
+        tgen_error cause = *err;
+        tgen_error_set(err, "%s: %s", cause.message, strerror(ENOSPC));
+    }
+}
+
 tgen_status tgen_file_write(tgen_file *file, size_t array, const tgen_box *box, const void *data,
                             tgen_error *err) {
     const tgen_format *format = file->record.format;
@@ -119,6 +130,8 @@ tgen_status tgen_file_write(tgen_file *file, size_t array, const tgen_box *box, 
         status = write_aggregated(file, array, box, data, err);
     else
         status = tgen_file_write_plain(file, array, box, data, err);
+    if (status == TGEN_SYSTEM_FAILED && !file->is_stdout)
+        suspect_full_disk(file, err);
     return tgen_file_blame(file, status, err);
 }
 
@@ -137,6 +150,11 @@ static tgen_status read_box(tgen_file *file, size_t array, const tgen_box *box, 
 tgen_status tgen_file_read(tgen_file *file, size_t array, const tgen_box *box, void *data,
                            tgen_error *err) {
     return tgen_file_blame(file, read_box(file, array, box, data, err), err);
+}
+
+bool tgen_file_shares_reads(tgen_file *file, size_t array) {
+    return file->offsets[array] != TGEN_SCATTERED &&
+           tgen_loose_select(file, array, NULL) == TGEN_OK;
 }
 
 /* Adds the digest of this rank's share of an array, as the file has it. */
