@@ -162,9 +162,7 @@ static void keep_rows_of(const tgen_command *command, struct argp_option *rows) 
             continue;
         if (!row->name && kept > rows && !kept[-1].name)
             kept--;
-        *kept = *row;
-        kept->group = (int)(kept - rows) + 1; /* or argp sorts them by name */
-        kept++;
+        *kept++ = *row;
     }
     *kept = (struct argp_option){0};
 }

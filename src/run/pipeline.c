@@ -73,7 +73,8 @@ static tgen_status take_next(journey *way, tgen_error *err) {
         status = task->sink.take(task->sink.self, slab->array, &slab->box, slab->data, err);
     if (status != TGEN_OK)
         return status;
-    task->digests[slab->array] += slab->digest;
+    if (task->digests)
+        task->digests[slab->array] += slab->digest;
     task->bytes += slab->bytes;
     way->unsaved += slab->bytes;
     tgen_ring_drop(way->ring);
@@ -197,7 +198,7 @@ tgen_status tgen_pipeline_run(tgen_pipeline *pipeline, tgen_task *task, tgen_err
     tgen_ring_halt(way.ring);
     if (task->meter)
         tgen_meter_end(task->meter);
-    if (status == TGEN_OK)
+    if (status == TGEN_OK && task->digests)
         tgen_allreduce(task->comm, task->digests, plan->array_count, MPI_SUM);
     return status;
 }

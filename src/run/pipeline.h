@@ -36,7 +36,7 @@ typedef struct {
     tgen_meter *meter; /* or NULL */
     bool trusted;      /* arrays like these have passed tgen_context_check already */
     /* One an array. On entry rank 0 has those of what is done, and the others zeros. On success all
-     * have the whole arrays'. */
+     * have the whole arrays'. NULL if they are not wanted, for a sink with no checkpoints. */
     uint64_t *digests;
     uint64_t bytes; /* set to what this rank made */
 } tgen_task;

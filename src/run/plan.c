@@ -6,7 +6,6 @@
 #include <limits.h>
 
 enum {
-    MAX_ITEM_BYTES = 16,
     MAX_CELL_BYTES = 16 << 20,   /* larger chunks are cut like a contiguous array */
     SMALL_ARRAY_BYTES = 1 << 20, /* not worth splitting when there are arrays for every rank */
     SHORT_RUN_BYTES = 4096       /* below a page, ranks that write alone fight over each page */
@@ -165,7 +164,7 @@ bool tgen_cursor_next(tgen_cursor *cursor, uint64_t bytes, tgen_box *box) {
 
 uint64_t tgen_plan_largest_slab(const tgen_plan *plan, uint64_t bytes) {
     return tgen_max(plan->turn_bytes ? plan->turn_bytes : bytes,
-                    plan->chunks.ndim ? MAX_CELL_BYTES : MAX_ITEM_BYTES);
+                    plan->chunks.ndim ? MAX_CELL_BYTES : TGEN_WIDEST_ITEM);
 }
 
 json_t *tgen_cursor_left(tgen_cursor cursor) {

@@ -87,6 +87,10 @@ tgen_status tgen_report_check(const tgen_run *run, tgen_error *err) {
 
 bool tgen_report_wanted(const tgen_run *run) { return run->options->json || run->options->report; }
 
+bool tgen_report_covers(const tgen_run *run, tgen_status outcome) {
+    return tgen_report_wanted(run) && outcome != TGEN_BAD_REQUEST && outcome != TGEN_SYSTEM_FAILED;
+}
+
 static json_t *describe_rank(const tgen_run *run, uint64_t bytes) {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, HOST_NAME_MAX);
@@ -150,6 +154,13 @@ void tgen_report_add_tensors(json_t *report, const tgen_recipe *recipe, const ui
     json_object_set_new(report, "tensors", tensors);
 }
 
+void tgen_report_add_output(json_t *report, const char *path, const tgen_format *format) {
+    if (report && path)
+        json_object_set_new(report, "file", tgen_text_to_json(path));
+    if (report && format)
+        json_object_set_new(report, "format", json_string(tgen_format_name(format)));
+}
+
 /* In the notation of --slice. */
 static json_t *describe_box(int ndim, const tgen_box *box) {
     char text[TGEN_MAX_AXES * 42 + 1] = "";
@@ -165,15 +176,16 @@ void tgen_report_add_plan(json_t *report, const tgen_plan *plan) {
     json_object_set_new(report, "plan", tgen_plan_to_json(plan));
     if (plan->turn_bytes || plan->array_count == 0)
         return;
-    size_t largest = 0, rank;
+    size_t largest = 0, row;
     for (size_t i = 1; i < plan->array_count; i++)
         if (plan->arrays[i]->bytes > plan->arrays[largest]->bytes)
             largest = i;
     const tgen_array *array = plan->arrays[largest];
     json_t *entry;
-    json_array_foreach (json_object_get(report, "per_rank"), rank, entry) {
+    json_array_foreach (json_object_get(report, "per_rank"), row, entry) {
+        int rank = (int)json_integer_value(json_object_get(entry, "rank"));
         json_t *share = json_object_get(entry, "share"), *blocks = json_array();
-        tgen_cursor cursor = tgen_cursor_at(plan, (int)rank, largest);
+        tgen_cursor cursor = tgen_cursor_at(plan, rank, largest);
         for (tgen_box box; tgen_cursor_next(&cursor, UINT64_MAX, &box);)
             json_array_append_new(blocks, describe_box(array->ndim, &box));
         json_object_set_new(share, "array", json_string(array->name));
@@ -202,6 +214,14 @@ tgen_status tgen_report_emit(const tgen_run *run, json_t *report, tgen_error *er
     tgen_status status = report ? deliver(run->options, report, err) : TGEN_OK;
     json_decref(report);
     return tgen_agree(run->comm, status, err);
+}
+
+tgen_status tgen_report_conclude(const tgen_run *run, json_t *report, tgen_status outcome,
+                                 tgen_error *err) {
+    if (report && outcome != TGEN_OK)
+        json_object_set_new(report, "error", tgen_text_to_json(err->message));
+    tgen_status status = tgen_report_emit(run, report, err);
+    return status == TGEN_OK ? outcome : status;
 }
 
 void tgen_report_summary(const tgen_run *run, const char *verb, const char *what, uint64_t bytes,

@@ -12,6 +12,9 @@ tgen_status tgen_report_check(const tgen_run *run, tgen_error *err);
 /* Whether --json or --report was given. If not, there is no need to make a report. */
 bool tgen_report_wanted(const tgen_run *run);
 
+/* Whether a report is wanted of a run that ended so. A refused or failed one has none. */
+bool tgen_report_covers(const tgen_run *run, tgen_status outcome);
+
 /* Agreed. Gives rank 0 an object with the keys that every command has, and the others NULL. `bytes`
  * is this rank's share; `outcome` becomes the key "status". */
 tgen_status tgen_report_create(const tgen_run *run, tgen_status outcome, uint64_t bytes,
@@ -20,11 +23,19 @@ tgen_status tgen_report_create(const tgen_run *run, tgen_status outcome, uint64_
 /* Adds "tensors", "bytes" and, unless `digests` is NULL, "digest". Accepts a NULL report. */
 void tgen_report_add_tensors(json_t *report, const tgen_recipe *recipe, const uint64_t *digests);
 
+/* Adds "file" and "format", each unless it is NULL. As above. */
+void tgen_report_add_output(json_t *report, const char *path, const tgen_format *format);
+
 /* Adds the plan, and to each rank's share its blocks of the largest array. As above. */
 void tgen_report_add_plan(json_t *report, const tgen_plan *plan);
 
 /* Agreed. Prints the report for --json, saves it for --report, and frees it. */
 tgen_status tgen_report_emit(const tgen_run *run, json_t *report, tgen_error *err);
+
+/* Agreed. The same, with the message of a failed `outcome` as "error". Returns that outcome, unless
+ * the report cannot be delivered. */
+tgen_status tgen_report_conclude(const tgen_run *run, json_t *report, tgen_status outcome,
+                                 tgen_error *err);
 
 /* Says "VERB WHAT: 4.00 GiB in 2.1 s (1.90 GiB/s) on 4 ranks, digest ...". */
 void tgen_report_summary(const tgen_run *run, const char *verb, const char *what, uint64_t bytes,

@@ -20,11 +20,19 @@ uint64_t tgen_box_volume(int ndim, const tgen_box *box) {
     return volume;
 }
 
-bool tgen_boxes_meet(int ndim, const tgen_box *a, const tgen_box *b) {
-    for (int axis = 0; axis < ndim; axis++)
-        if (tgen_max(a->start[axis], b->start[axis]) >=
-            tgen_min(a->start[axis] + a->count[axis], b->start[axis] + b->count[axis]))
+tgen_span tgen_span_of_box(int ndim, const tgen_box *box) {
+    return (tgen_span){.ndim = ndim, .block = *box, .end = tgen_box_volume(ndim, box)};
+}
+
+bool tgen_boxes_meet(int ndim, const tgen_box *a, const tgen_box *b, tgen_box *shared) {
+    for (int axis = 0; axis < ndim; axis++) {
+        uint64_t begin = tgen_max(a->start[axis], b->start[axis]);
+        uint64_t end = tgen_min(a->start[axis] + a->count[axis], b->start[axis] + b->count[axis]);
+        if (begin >= end)
             return false;
+        shared->start[axis] = begin;
+        shared->count[axis] = end - begin;
+    }
     return true;
 }
 

@@ -6,6 +6,8 @@
 
 #include <jansson.h>
 
+enum { TGEN_WIDEST_ITEM = 16 }; /* bytes */
+
 typedef struct {
     int ndim;
     tgen_box block;
@@ -20,8 +22,13 @@ typedef struct {
 /* All of a block of this shape. */
 tgen_span tgen_span_whole(int ndim, const uint64_t *shape);
 
+/* All of this block. */
+tgen_span tgen_span_of_box(int ndim, const tgen_box *box);
+
 uint64_t tgen_box_volume(int ndim, const tgen_box *box);
-bool tgen_boxes_meet(int ndim, const tgen_box *a, const tgen_box *b);
+
+/* Whether two boxes share any cells, and if so which. */
+bool tgen_boxes_meet(int ndim, const tgen_box *a, const tgen_box *b, tgen_box *shared);
 
 /* Takes from the span's front the largest box of at most `limit` cells. False once it is empty. */
 bool tgen_span_cut(tgen_span *span, uint64_t limit, tgen_box *box);

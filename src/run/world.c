@@ -226,6 +226,18 @@ tgen_status tgen_broadcast_text(MPI_Comm comm, char **text, tgen_error *err) {
     return status;
 }
 
+tgen_status tgen_broadcast_json(MPI_Comm comm, const json_t *object, json_t **copy,
+                                tgen_error *err) {
+    char *text = tgen_rank(comm) == 0 ? json_dumps(object, JSON_COMPACT) : NULL;
+    tgen_status status = tgen_broadcast_text(comm, &text, err);
+    *copy = status == TGEN_OK && text ? json_loads(text, 0, NULL) : NULL;
+    free(text);
+    status = tgen_agree(comm, *copy ? TGEN_OK : tgen_no_memory(err), err);
+    if (status != TGEN_OK)
+        json_decref(*copy);
+    return status;
+}
+
 static json_t *parse_slots(const char *slots, size_t width, int ranks) {
     json_t *list = json_array();
     for (int rank = 0; rank < ranks; rank++) {

@@ -51,6 +51,10 @@ void tgen_world_spoil(void);
 /* Collective. Rank 0's text goes to the others, which must free it. NULL stays NULL. */
 tgen_status tgen_broadcast_text(MPI_Comm comm, char **text, tgen_error *err);
 
+/* Agreed. Gives every rank a copy of rank 0's object, which it must free. */
+tgen_status tgen_broadcast_json(MPI_Comm comm, const json_t *object, json_t **copy,
+                                tgen_error *err);
+
 /* Collective. Takes over each rank's value, and gives rank 0 the list of them and the others NULL.
  * A NULL value counts as a lack of memory. */
 tgen_status tgen_gather_json(MPI_Comm comm, json_t *value, json_t **list, tgen_error *err);
