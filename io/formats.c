@@ -1,18 +1,16 @@
 /* The table of formats. */
 #include "io/format.h"
 
-#include "base/size.h"
-
 #include <string.h>
 #include <strings.h>
 
-static const tgen_format *const formats[] = {&tgen_hdf5, &tgen_safetensors, &tgen_npy, &tgen_npz,
-                                             &tgen_raw};
+static const tgen_format *const formats[] = {&tgen_hdf5, &tgen_safetensors, &tgen_npy,
+                                             &tgen_npz,  &tgen_raw,         NULL};
 
 static const char choices[] = "hdf5, safetensors, npy, npz or raw";
 
 static const tgen_format *find(const char *word, size_t length) {
-    for (size_t i = 0; i < TGEN_COUNT_OF(formats); i++)
+    for (size_t i = 0; formats[i]; i++)
         for (const char *known = formats[i]->extensions; *known; known += strspn(known, " ")) {
             size_t known_length = strcspn(known, " ");
             if (known_length == length && strncasecmp(known, word, length) == 0)
@@ -47,7 +45,7 @@ tgen_status tgen_format_choose(const char *name, const char *path, const tgen_fo
 const char *tgen_format_name(const tgen_format *format) { return format->name; }
 
 const tgen_format *tgen_format_detect(const void *head, size_t size) {
-    for (size_t i = 0; i < TGEN_COUNT_OF(formats); i++) {
+    for (size_t i = 0; formats[i]; i++) {
         const tgen_format *format = formats[i];
         if (format->magic && size >= format->magic_offset + strlen(format->magic) &&
             memcmp((const char *)head + format->magic_offset, format->magic,

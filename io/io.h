@@ -81,7 +81,7 @@ tgen_status tgen_output_publish(const tgen_output *output, bool replace, tgen_er
 /* Agreed. Makes the partial output, which must not exist, reserves its space and syncs it, so that
  * a killed run can open it again. A failure leaves nothing behind. TGEN_NO_RESERVE=1 in the
  * environment skips the reserving. */
-tgen_status tgen_file_create(const tgen_output *output, MPI_Comm comm, tgen_file **file,
+tgen_status tgen_file_create(const tgen_output *output, MPI_Comm comm, tgen_file **out,
                              tgen_error *err);
 
 typedef enum {
@@ -94,10 +94,10 @@ typedef enum {
  * with no recipe is a bad request. Only the hints, `aggregate` and `read_back` of `options` count;
  * it may be NULL. */
 tgen_status tgen_file_open(const char *path, tgen_access access, const tgen_io_options *options,
-                           MPI_Comm comm, tgen_file **file, tgen_error *err);
+                           MPI_Comm comm, tgen_file **out, tgen_error *err);
 
 /* Opens a bare file for reading by this rank alone, and attaches the output's arrays. */
-tgen_status tgen_file_open_bare(const tgen_output *output, tgen_file **file, tgen_error *err);
+tgen_status tgen_file_open_bare(const tgen_output *output, tgen_file **out, tgen_error *err);
 
 /* What a file says of itself. It is untrusted, and lives as long as the file. */
 typedef struct {

@@ -168,9 +168,10 @@ tgen_status tgen_mpi_io_write(tgen_file *file, const char *path, size_t array, c
 
     tgen_runs runs = box ? tgen_runs_of(file->arrays[array], box) : (tgen_runs){0};
     MPI_Datatype type = type_of(&runs, box);
+    uint64_t start = file->offsets[array] + runs.first;
     errno = 0;
-    int code = MPI_File_set_view(file->shared, (MPI_Offset)(file->offsets[array] + runs.first),
-                                 MPI_BYTE, type, "native", MPI_INFO_NULL);
+    int code =
+        MPI_File_set_view(file->shared, (MPI_Offset)start, MPI_BYTE, type, "native", MPI_INFO_NULL);
     if (code == MPI_SUCCESS)
         code = MPI_File_write_all(file->shared, data, (int)(runs.size * runs.count), MPI_BYTE,
                                   MPI_STATUS_IGNORE);

@@ -46,7 +46,7 @@ static json_t *describe(const tgen_array *array, uint64_t begin) {
         json_array_append_new(shape, json_integer(2));
     }
     return json_pack("{ss so s[II]}", "dtype", type ? type : "U8", "shape", shape, "data_offsets",
-                     (json_int_t)begin, (json_int_t)(begin + array->bytes));
+                     (json_int_t)begin, (json_int_t)begin + (json_int_t)array->bytes);
 }
 
 /* Values can only be strings. transformers loads no file without "format". */
@@ -54,7 +54,7 @@ static json_t *make_metadata(const tgen_file *file) {
     const tgen_record *record = &file->record;
     if (file->is_bare)
         return json_pack("{ss}", "format", "pt");
-    char *digests = calloc(file->array_count + 1, sizeof(tgen_hex)), *end = digests;
+    char *digests = calloc((file->array_count + 1) * sizeof(tgen_hex), 1), *end = digests;
     for (size_t i = 0; digests && i < file->array_count; i++)
         end += sprintf(end, "%s%s", i ? "," : "", tgen_hex_of(record->digests[i]).text);
     json_t *metadata = json_pack(

@@ -27,6 +27,7 @@ EXPECTED = {
 }
 OUTPUTS = ["out.h5", "out.safetensors", "out.npz", "out.npy", "out.raw"]
 IOTA = ["--dims", "5,1001", "--dtype", "i32", "--dist", "iota"]
+IOTA_ARRAYS = {"data": np.arange(5005, dtype="i4").tobytes()}
 
 
 @pytest.fixture
@@ -61,7 +62,7 @@ def test_shapes_and_types(tgen, tmp_path, job, name):
 def test_column_split(tgen, tmp_path, name, aggregate, io_component):
     tgen(*IOTA, "-o", name, "--grid", "1,3", "--aggregate", aggregate, ranks=3,
          env={"OMPI_MCA_io": io_component})
-    assert read_arrays(tmp_path / name) == {"data": np.arange(5005, dtype="i4").tobytes()}
+    assert read_arrays(tmp_path / name) == IOTA_ARRAYS
 
 
 @pytest.mark.parametrize("io_component", ["ompio", "romio321"])
@@ -71,7 +72,7 @@ def test_paths_that_mpi_io_cannot_take(tgen, tmp_path, folder, io_component):
     tgen(*IOTA, "-o", f"{folder}/o:1.h5", "--hint", "cb_nodes=2", ranks=3,
          env={"OMPI_MCA_io": io_component})
     assert os.listdir(tmp_path / folder) == ["o:1.h5"]
-    assert read_arrays(tmp_path / folder / "o:1.h5")["data"] == np.arange(5005, dtype="i4").tobytes()
+    assert read_arrays(tmp_path / folder / "o:1.h5") == IOTA_ARRAYS
 
 
 def test_npy_is_what_numpy_saves(tgen, tmp_path):
@@ -193,4 +194,4 @@ def test_across_nodes_nothing_else_appears_beside_the_output(slurm, tmp_path, na
     result = slurm("srun", "-N", 3, "-n", 4, "tgen-mpi", *IOTA, "-o", name, "--aggregate",
                    aggregate, "--quiet", cwd=tmp_path)
     assert (result.stderr, os.listdir(tmp_path)) == ("", [name])
-    assert read_arrays(tmp_path / name) == {"data": np.arange(5005, dtype="i4").tobytes()}
+    assert read_arrays(tmp_path / name) == IOTA_ARRAYS

@@ -39,7 +39,7 @@ def write_plainly(share: Share, buffer: memoryview) -> None:
 
 
 def read_plainly(share: Share, buffer: memoryview) -> None:
-    for path, size in share:
+    for path, _ in share:
         with open(path, "rb", buffering=0) as file:
             while file.readinto(buffer):
                 pass
@@ -64,7 +64,7 @@ def time_plainly(work: Callable[[Share, memoryview], None], shares: Sequence[Sha
         process.join()
     if any(process.exitcode for process in processes):
         raise SystemExit("the plain peer failed")
-    return max(seconds[:])
+    return max(float(seconds[i]) for i in range(len(shares)))
 
 
 def tgen(options: argparse.Namespace, ranks: int, *args: object) -> Dict[str, Any]:

@@ -3,13 +3,14 @@ from pathlib import Path
 from typing import Any, List
 
 from support.files import write_job
+from support.launch import ROOT
 
 MANIFEST = "tgen-manifest.json"
 
 
-def dlio(workload: str = "unet3d", **params: object) -> List[str]:
+def dlio(workload: str = "unet3d", **params: int) -> List[str]:
     """The flags of a shipped DLIO job, with tiny files."""
-    job = Path(__file__).resolve().parents[2] / "jobs" / f"dlio-{workload}.yaml"
+    job = ROOT / "jobs" / f"dlio-{workload}.yaml"
     settings = {"files": 7, "side": 40, "side_std": 9, **params}
     return ["--job", str(job), *(f"--set={key}={value}" for key, value in settings.items())]
 
