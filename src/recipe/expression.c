@@ -44,11 +44,14 @@ static tgen_status read_variable(scanner *s, tgen_number *number) {
     s->at += length;
     const json_t *value = json_object_get(s->variables, name);
     if (!value) {
-        tgen_json_unknown_key(s->err, "param", name, s->variables);
+        if (s->err)
+            tgen_json_unknown_key(s->err, "param", name, s->variables);
         return TGEN_BAD_REQUEST;
     }
     if (!tgen_json_to_number(value, number))
-        return tgen_refuse(s->err, "param '%s' is not a number", name);
+        return tgen_refuse(s->err, "param %s is not a number, but '%.80s'", name,
+                           json_is_string(value) ? json_string_value(value)
+                                                 : tgen_json_kind(value));
     return TGEN_OK;
 }
 
@@ -90,7 +93,6 @@ static tgen_status combine(const scanner *s, char op, tgen_number *a, tgen_numbe
 
 static tgen_status read_sum(scanner *s, tgen_number *number);
 
-// NOLINTBEGIN(misc-no-recursion): MAX_DEPTH bounds it
 static tgen_status read_factor(scanner *s, tgen_number *number) {
     char first = peek(s);
     const char *end = tgen_text_scan_number(s->at, number);
@@ -142,7 +144,6 @@ static tgen_status read_sum(scanner *s, tgen_number *number) {
     }
     return status;
 }
-// NOLINTEND(misc-no-recursion)
 
 tgen_status tgen_expression_of_text(const char *text, const json_t *variables, tgen_number *number,
                                     tgen_error *err) {

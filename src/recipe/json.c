@@ -60,13 +60,36 @@ void tgen_json_unknown_key(tgen_error *err, const char *what, const char *word,
     free((void *)names);
 }
 
+static size_t text_weight(const char *text) {
+    size_t weight = 2;
+    for (; *text; text++)
+        weight += (unsigned char)*text < ' ' || *text == '"' || *text == '\\' ? 6 : 1;
+    return weight;
+}
+
+size_t tgen_json_weight(const json_t *value) {
+    if (json_is_string(value))
+        return text_weight(json_string_value(value));
+    if (json_is_number(value)) {
+        double number = fabs(json_number_value(value));
+        return number < 1e5 && number == (double)(int)number ? 8 : 24;
+    }
+    size_t weight = 5, index;
+    const char *key;
+    const json_t *item;
+    json_array_foreach (value, index, item)
+        weight += tgen_json_weight(item) + 1;
+    json_object_foreach ((json_t *)value, key, item)
+        weight += text_weight(key) + tgen_json_weight(item) + 2;
+    return weight;
+}
+
 static bool dump_scalar(FILE *out, const json_t *value) {
     if (json_is_real(value))
         return fputs(tgen_text_of_real(json_real_value(value)).text, out) >= 0;
     return json_dumpf(value, out, JSON_ENCODE_ANY) == 0;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): a resolved recipe is four deep
 static bool dump(FILE *out, const json_t *value) {
     const char *key;
     const json_t *item;

@@ -23,6 +23,9 @@ const char *tgen_json_kind(const json_t *value);
 void tgen_json_unknown_key(tgen_error *err, const char *what, const char *word,
                            const json_t *object);
 
+/* Bytes that the value's compact text does not exceed. */
+size_t tgen_json_weight(const json_t *value);
+
 /* Compact text that is the same with every version of jansson, whose own reals are not. Caller
  * frees. NULL when memory runs out. */
 char *tgen_json_dump(const json_t *value);

@@ -16,6 +16,15 @@ static bool has_failed(tgen_params *params) {
     return params->status != TGEN_OK;
 }
 
+static const json_t *first_value(json_t *object, const char *key) {
+    const char *spelling;
+    const json_t *value;
+    json_object_foreach (key ? object : NULL, spelling, value)
+        if (tgen_text_same(spelling, key))
+            return value;
+    return NULL;
+}
+
 bool tgen_param_check(tgen_params *params, const char *key, tgen_status status,
                       const tgen_error *cause) {
     if (has_failed(params))
@@ -25,7 +34,9 @@ bool tgen_param_check(tgen_params *params, const char *key, tgen_status status,
     tgen_error_set(params->err, "%s", cause->message);
     if (key)
         tgen_error_prefix(params->err, "%s", key);
+    const json_t *culprit = params->culprit ? params->culprit : first_value(params->given, key);
     for (; params; key = params->key, params = params->parent) {
+        params->culprit = culprit;
         params->status = status;
         params->blame = key;
         if (params->parent)
@@ -69,8 +80,10 @@ json_t *tgen_param_value(tgen_params *params, const char *key) {
     json_object_foreach (params->given, spelling, value) {
         if (!tgen_text_same(spelling, key))
             continue;
-        if (found)
+        if (found && !has_failed(params)) {
+            params->culprit = value;
             tgen_params_refuse(params, key, "is given twice");
+        }
         found = value;
     }
     return has_failed(params) || json_is_null(found) ? NULL : found;
@@ -230,8 +243,10 @@ static bool was_asked(const tgen_params *params, const char *spelling) {
 }
 
 static void refuse_unasked(tgen_params *params, const char *key) {
-    const tgen_key *known = params->parent ? NULL : tgen_key_find(key);
-    if (known) {
+    params->culprit = json_object_get(params->given, key);
+    /* A tensor's reader is the one that was asked for `from`. */
+    const tgen_key *known = json_object_get(params->asked, "from") ? tgen_key_find(key) : NULL;
+    if (known && !params->parent) {
         tgen_params_refuse(params, known->key, "does not apply with this tensor's other settings");
         return;
     }
