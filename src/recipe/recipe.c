@@ -1,0 +1,200 @@
+#include "base/size.h"
+#include "compile/compile.h"
+#include "recipe/job.h"
+#include "recipe/json.h"
+#include "recipe/names.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static tgen_status locate_tensor(const tgen_job *job, const char *name, tgen_status status,
+                                 tgen_error *err) {
+    return tgen_job_locate(job, json_object_get(job->entries, name), NULL, status, err);
+}
+
+/* Gives each tensor its place, which `numbers` then holds under its name. */
+static tgen_status name_tensors(const tgen_job *job, tgen_recipe *recipe, json_t *numbers,
+                                tgen_error *err) {
+    const char *name;
+    const json_t *own;
+    json_object_foreach (job->tensors, name, own) {
+        json_t *number = json_integer((json_int_t)recipe->tensor_count);
+        tgen_tensor *tensor = &recipe->tensors[recipe->tensor_count++];
+        tensor->name = strdup(name);
+        if (json_object_set_new_nocheck(numbers, name, number) != 0 || !tensor->name)
+            return tgen_no_memory(err);
+        for (const char *slash = name; (slash = strchr(slash + 1, '/'));)
+            if (json_object_getn(job->tensors, name, (size_t)(slash - name)))
+                return locate_tensor(job, name,
+                                     tgen_refuse(err, "tensor %s lies inside the tensor %.*s", name,
+                                                 (int)(slash - name), name),
+                                     err);
+    }
+    return TGEN_OK;
+}
+
+/* Ranges and defaults multiply a job, so what it grows to has a limit of its own. The same limit
+ * then lets every recipe that was written be read again. */
+static tgen_status resolve_tensors(const tgen_job *job, tgen_recipe *recipe, const json_t *numbers,
+                                   tgen_error *err) {
+    size_t total = 0;
+    for (int rotated = 0; rotated <= 1; rotated++)
+        for (size_t i = 0; i < recipe->tensor_count; i++) {
+            tgen_tensor *tensor = &recipe->tensors[i];
+            const json_t *own = json_object_get(job->tensors, tensor->name);
+            if ((json_object_get(own, "from") != NULL) != rotated)
+                continue;
+            size_t given = 0;
+            tgen_status status = tgen_job_resolve_tensor(job, recipe, numbers, tensor, &given, err);
+            if (status != TGEN_OK)
+                return status;
+            total += tgen_max(given, tgen_json_weight(tensor->resolved)) + 2 * strlen(tensor->name);
+            if (total > TGEN_MAX_JOB_BYTES - (1 << 20))
+                return locate_tensor(job, tensor->name,
+                                     tgen_refuse(err, "the job expands to more than %d MiB",
+                                                 TGEN_MAX_JOB_BYTES >> 20),
+                                     err);
+        }
+    return TGEN_OK;
+}
+
+static tgen_status list_arrays(tgen_recipe *recipe, tgen_error *err) {
+    json_t *tensors = json_object();
+    recipe->resolved = json_pack("{sisiso}", "stream_version", TGEN_STREAM_VERSION,
+                                 "format_version", TGEN_FORMAT_VERSION, "tensors", tensors);
+    recipe->arrays = calloc(recipe->tensor_count * TGEN_MAX_PARTS + 1, sizeof(const tgen_array *));
+    if (!recipe->resolved || !recipe->arrays)
+        return tgen_no_memory(err);
+    for (size_t i = 0; i < recipe->tensor_count; i++) {
+        const tgen_tensor *tensor = &recipe->tensors[i];
+        if (json_object_set_nocheck(tensors, tensor->name, tensor->resolved) != 0)
+            return tgen_no_memory(err);
+        for (int part = 0; part < tensor->array_count; part++) {
+            recipe->arrays[recipe->array_count++] = &tensor->arrays[part];
+            if (!tgen_size_add(recipe->bytes, tensor->arrays[part].bytes, &recipe->bytes))
+                return tgen_refuse(err, "the tensors are too large: together over 2^63 bytes");
+        }
+    }
+    return TGEN_OK;
+}
+
+tgen_status tgen_job_resolve(const tgen_job *job, tgen_recipe **result, tgen_error *err) {
+    *result = NULL;
+    size_t count = json_object_size(job->tensors);
+    if (count == 0)
+        return tgen_job_locate(job, NULL, NULL, tgen_refuse(err, "the job has no tensors"), err);
+    tgen_recipe *recipe = calloc(1, sizeof *recipe);
+    if (!recipe)
+        return tgen_no_memory(err);
+    recipe->tensors = calloc(count, sizeof *recipe->tensors);
+    recipe->notes = json_array();
+    json_t *numbers = json_object();
+    tgen_status status = recipe->tensors && recipe->notes && numbers
+                             ? name_tensors(job, recipe, numbers, err)
+                             : tgen_no_memory(err);
+    if (status == TGEN_OK)
+        status = resolve_tensors(job, recipe, numbers, err);
+    if (status == TGEN_OK)
+        status = list_arrays(recipe, err);
+    json_decref(numbers);
+    if (status == TGEN_OK)
+        *result = recipe;
+    else
+        tgen_recipe_free(recipe);
+    return status;
+}
+
+static tgen_status refuse_formats(const tgen_job *job, tgen_error *err) {
+    const json_t *formats = json_object_get(job->defaults, "formats"), *own;
+    const char *name;
+    json_object_foreach (job->tensors, name, own)
+        if (!formats)
+            formats = json_object_get(own, "formats");
+    if (!formats)
+        return TGEN_OK;
+    return tgen_job_locate(job, formats, NULL,
+                           tgen_refuse(err, "formats: applies only to a job with `files`"), err);
+}
+
+/* Frees the job. */
+static tgen_status finish_job(tgen_job *job, tgen_status status, tgen_recipe **recipe,
+                              tgen_error *err) {
+    *recipe = NULL;
+    if (status == TGEN_OK)
+        status = tgen_job_read(job, err);
+    if (status == TGEN_OK && !job->files)
+        status = refuse_formats(job, err);
+    if (status == TGEN_OK)
+        status = job->files ? tgen_job_resolve_files(job, recipe, err)
+                            : tgen_job_resolve(job, recipe, err);
+    tgen_job_free(job);
+    return status;
+}
+
+tgen_status tgen_recipe_of_text(const tgen_request *request, const char *source, const char *text,
+                                size_t size, tgen_recipe **recipe, tgen_error *err) {
+    tgen_job job = {.request = *request, .source = source};
+    tgen_status status = text ? tgen_yaml_parse(&job.document, source, text, size, err) : TGEN_OK;
+    return finish_job(&job, status, recipe, err);
+}
+
+/* Reads a pipe too, and stops a byte past the limit. The caller frees `text` in any case. */
+static tgen_status read_file(const char *path, char **text, size_t *size, tgen_error *err) {
+    *text = malloc(TGEN_MAX_JOB_BYTES + 1); /* only the pages that are read become memory */
+    if (!*text)
+        return tgen_no_memory(err);
+    FILE *file = fopen(path, "rbe");
+    if (file)
+        *size = fread(*text, 1, TGEN_MAX_JOB_BYTES + 1, file);
+    tgen_status status = TGEN_OK;
+    if (!file || ferror(file))
+        status = tgen_refuse(err, "cannot read the job %s: %s", path, strerror(errno));
+    if (file)
+        fclose(file);
+    return status;
+}
+
+tgen_status tgen_recipe_build(const tgen_request *request, tgen_recipe **recipe, tgen_error *err) {
+    char *text = NULL;
+    size_t size = 0;
+    *recipe = NULL;
+    tgen_status status =
+        request->job_path ? read_file(request->job_path, &text, &size, err) : TGEN_OK;
+    if (status == TGEN_OK)
+        status = tgen_recipe_of_text(request, request->job_path, text, size, recipe, err);
+    free(text);
+    return status;
+}
+
+tgen_status tgen_recipe_load(const char *json, size_t size, tgen_recipe **recipe, tgen_error *err) {
+    tgen_job job = {.source = "the stored recipe", .stored = true};
+    json_error_t problem;
+    tgen_status status = TGEN_OK;
+    if (size > TGEN_MAX_JOB_BYTES)
+        status = tgen_refuse(err, "%s is larger than %d MiB", job.source, TGEN_MAX_JOB_BYTES >> 20);
+    else if (!(job.document.root = json_loadb(json, size, JSON_REJECT_DUPLICATES, &problem)))
+        status = tgen_refuse(err, "%s is not valid JSON: %s", job.source, problem.text);
+    return finish_job(&job, status, recipe, err);
+}
+
+char *tgen_recipe_json(const tgen_recipe *recipe) { return tgen_json_dump(recipe->resolved); }
+
+void tgen_recipe_free(tgen_recipe *recipe) {
+    if (!recipe)
+        return;
+    for (size_t i = 0; i < recipe->tensor_count; i++) {
+        tgen_tensor *tensor = &recipe->tensors[i];
+        tgen_tensor_free_arrays(tensor);
+        json_decref(tensor->resolved);
+        free(tensor->name);
+        free(tensor->key);
+    }
+    tgen_fileset_free(recipe->files);
+    json_decref(recipe->resolved);
+    json_decref(recipe->notes);
+    free((void *)recipe->arrays);
+    free(recipe->tensors);
+    free(recipe);
+}
