@@ -1,0 +1,31 @@
+# The files of DLIO's cosmoflow workload, in the layout that DLIO reads: about 1.3 TiB.
+#
+#   srun tgen-mpi --job dlio-cosmoflow --set files=8192 -o cosmoflow
+#
+# A sample has 2,828,486 bytes on average, with a deviation of 71,311.
+# DLIO's own configuration has TFRecord files: set its dataset.format to the format made here.
+params:
+  files: 524288
+  valid_files: 0
+  subfolders: 0  # with more than 1, file i goes into folder i mod subfolders
+  samples: 1  # in a file
+  # For samples of L bytes with deviation s: trunc(sqrt(L)) and s / (2 sqrt(L)).
+  side: 1681
+  side_std: 21.2
+
+files:
+  format: npz  # or --format hdf5, npz or npy
+  splits: {train: files, valid: valid_files}
+  subfolders: subfolders
+  name: img_{index}_of_{count}.{format}
+  draw:
+    height: {name: normal, mean: side, std: side_std}
+    width: {name: normal, mean: side, std: side_std}
+
+# Random bytes, which neither compress nor deduplicate. The sample axis is first in HDF5, and last
+# in numpy's formats.
+tensors:
+  records_0: {formats: [hdf5], dims: [samples, height, width], dtype: u8}
+  labels: {formats: [hdf5], dims: [samples], dtype: i64, dist: "const:value=0"}
+  x: {formats: [npz, npy], dims: [height, width, samples], dtype: u8}
+  y: {formats: [npz], dims: [samples], dtype: i64, dist: "const:value=0"}

@@ -1,0 +1,30 @@
+# The files of DLIO's unet3d workload, in the layout that DLIO reads: about 23 GiB.
+#
+#   srun tgen-mpi --job dlio-unet3d --set files=3500 -o unet3d
+#
+# A sample has 146,600,628 bytes on average, with a deviation of 68,341,808.
+params:
+  files: 168
+  valid_files: 0
+  subfolders: 0  # with more than 1, file i goes into folder i mod subfolders
+  samples: 1  # in a file
+  # For samples of L bytes with deviation s: trunc(sqrt(L)) and s / (2 sqrt(L)).
+  side: 12107
+  side_std: 2822.2
+
+files:
+  format: npz  # or --format hdf5, npz or npy
+  splits: {train: files, valid: valid_files}
+  subfolders: subfolders
+  name: img_{index}_of_{count}.{format}
+  draw:
+    height: {name: normal, mean: side, std: side_std}
+    width: {name: normal, mean: side, std: side_std}
+
+# Random bytes, which neither compress nor deduplicate. The sample axis is first in HDF5, and last
+# in numpy's formats.
+tensors:
+  records_0: {formats: [hdf5], dims: [samples, height, width], dtype: u8}
+  labels: {formats: [hdf5], dims: [samples], dtype: i64, dist: "const:value=0"}
+  x: {formats: [npz, npy], dims: [height, width, samples], dtype: u8}
+  y: {formats: [npz], dims: [samples], dtype: i64, dist: "const:value=0"}
