@@ -106,6 +106,26 @@ tgen_file_path tgen_fileset_path(const tgen_fileset *files, uint64_t file) {
     return path;
 }
 
+/* Some run of digits in the name must be the file's index in its split. */
+bool tgen_fileset_holds(const tgen_fileset *files, const char *path) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    uint64_t first = 0;
+    for (int i = 0; i < files->split_count; first += files->splits[i++].count) {
+        uint64_t count = files->splits[i].count;
+        size_t width = strlen(padded(0, count).text);
+        for (const char *at = name; *at; at++) {
+            uint64_t index = 0;
+            size_t digits = 0;
+            for (; digits < width && at[digits] >= '0' && at[digits] <= '9'; digits++)
+                index = index * 10 + (uint64_t)(at[digits] - '0');
+            if (digits == width && index < count &&
+                strcmp(tgen_fileset_path(files, first + index).text, path) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
 /* The lengths that up to BATCH files draw, in multiples. */
 static void draw_lengths(const tgen_fileset *files, const tgen_draw *draw, uint64_t first,
                          size_t count, uint64_t *multiples) {

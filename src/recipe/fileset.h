@@ -10,7 +10,7 @@
 typedef struct tgen_fileset tgen_fileset;
 
 /* Relative to the set's folder. No component is empty or starts with a dot, and no two files or
- * folders of a set share a path. A file's name always holds a digit. */
+ * folders of a set share a path. A file's name holds a digit, and has at most 200 bytes. */
 typedef struct {
     char text[512];
 } tgen_file_path;
@@ -26,6 +26,9 @@ uint64_t tgen_fileset_folder_count(const tgen_fileset *files);
 tgen_file_path tgen_fileset_folder(const tgen_fileset *files, uint64_t folder);
 
 tgen_file_path tgen_fileset_path(const tgen_fileset *files, uint64_t file);
+
+/* Whether some file of the set has this path. */
+bool tgen_fileset_holds(const tgen_fileset *files, const char *path);
 
 /* The `bytes` of the recipes of `count` files from `first` on. Batches of thousands are cheapest.
  * The sum over the whole set is at most TGEN_MAX_BYTES. */

@@ -76,7 +76,9 @@ static tgen_status expand_reference(const tgen_job *job, json_t *object, const c
 
 static tgen_status expand_references(const tgen_job *job, json_t *settings, uint64_t index,
                                      uint64_t count, tgen_error *err) {
-    tgen_status status = expand_reference(job, settings, "from", index, count, err);
+    tgen_status status = expand_reference(job, settings, "key", index, count, err);
+    if (status == TGEN_OK)
+        status = expand_reference(job, settings, "from", index, count, err);
     json_t *rotate = json_object_get(settings, "rotate");
     const char *table = json_string_value(json_object_get(rotate, "table"));
     if (status != TGEN_OK || !table || !strchr(table, '{'))
@@ -106,13 +108,13 @@ static tgen_status add_tensor(tgen_job *job, const char *name, json_t *settings,
 static tgen_status add_pattern(tgen_job *job, const char *pattern, json_t *settings, json_t *entry,
                                tgen_error *err) {
     tgen_status status = TGEN_OK;
-    bool rotated = json_object_get(settings, "from");
+    bool refers = json_object_get(settings, "from") || json_object_get(settings, "key");
     for (uint64_t index = 0, count = 1; index < count && status == TGEN_OK; index++) {
         tgen_name name;
         status = tgen_name_expand(pattern, job->variables, index, &name, &count, err);
         if (status != TGEN_OK || count == 0)
             break;
-        json_t *own = rotated ? json_copy(settings) : json_incref(settings);
+        json_t *own = refers ? json_copy(settings) : json_incref(settings);
         status = own ? expand_references(job, own, index, count, err) : tgen_no_memory(err);
         if (status == TGEN_OK)
             status = add_tensor(job, name.text, own, entry, err);
@@ -181,7 +183,7 @@ static tgen_status read_outline(tgen_job *job, json_t **params_section, json_t *
     check_version(&top, "format_version", TGEN_FORMAT_VERSION, job->stored);
     job->defaults = gather_settings(&top);
     job->files = json_incref(tgen_param_value(&top, "files"));
-    *params_section = tgen_param_value(&top, "params");
+    *params_section = job->stored ? NULL : tgen_param_value(&top, "params");
     *tensors = tgen_param_value(&top, "tensors");
     if (*tensors && !json_is_object(*tensors))
         tgen_params_refuse(&top, "tensors", "needs a mapping of names to settings, not %s",

@@ -16,14 +16,28 @@ typedef struct {
     int width; /* to pad numbers to */
 } group;
 
-tgen_status tgen_name_check(const char *name, tgen_error *err) {
-    json_t *valid = json_string(name);
+/* Beyond ASCII: U+0080 to U+009F, the line and paragraph separators, U+FFFE and U+FFFF. */
+static bool is_control(const unsigned char *at) {
+    return at[0] < ' ' || at[0] == 0x7f || (at[0] == 0xc2 && at[1] < 0xa0) ||
+           (at[0] == 0xe2 && at[1] == 0x80 && (at[2] | 1) == 0xa9) ||
+           (at[0] == 0xef && at[1] == 0xbf && (at[2] | 1) == 0xbf);
+}
+
+tgen_status tgen_name_check_text(const char *text, tgen_error *err) {
+    json_t *valid = json_string(text);
     json_decref(valid);
     if (!valid)
-        return tgen_refuse(err, "a name must be valid UTF-8");
-    for (const char *at = name; *at; at++)
-        if ((unsigned char)*at < ' ' || strchr("\x7f\\{}", *at))
-            return tgen_refuse(err, "a name may not hold a control character, '\\', '{' or '}'");
+        return tgen_refuse(err, "the text is not valid UTF-8");
+    for (const char *at = text; *at; at++)
+        if (is_control((const unsigned char *)at) || strchr("\\{}", *at))
+            return tgen_refuse(err, "may not hold a control character, '\\', '{' or '}'");
+    return TGEN_OK;
+}
+
+tgen_status tgen_name_check(const char *name, tgen_error *err) {
+    tgen_status status = tgen_name_check_text(name, err);
+    if (status != TGEN_OK)
+        return status;
     for (const char *part = name;; part++) {
         size_t length = strcspn(part, "/");
         if (length <= 2 && strspn(part, ".") == length)

@@ -12,7 +12,10 @@ typedef struct {
     char text[TGEN_MAX_NAME + 1];
 } tgen_name;
 
-/* Refuses a name that is unsafe as an HDF5 path, a ZIP entry or a relative file path. */
+/* Refuses text that a terminal, a YAML reader or a pattern would take for more than text. */
+tgen_status tgen_name_check_text(const char *text, tgen_error *err);
+
+/* Also refuses a name that is unsafe as an HDF5 path, a ZIP entry or a relative file path. */
 tgen_status tgen_name_check(const char *name, tgen_error *err);
 
 /* A pattern may hold {FIRST..LAST}, {a,b,c} and {EXPRESSION}. This gives the `count` of names that

@@ -263,7 +263,7 @@ tgen_status tgen_params_close(tgen_params *params) {
     const char *key;
     const json_t *value;
     json_object_foreach (params->given, key, value)
-        if (!has_failed(params) && !json_is_null(value) && !was_asked(params, key))
+        if (!has_failed(params) && !was_asked(params, key))
             refuse_unasked(params, key);
     has_failed(params);
     json_decref(params->given);

@@ -113,6 +113,8 @@ static void read_stream(const tgen_job *job, tgen_tensor *tensor, tgen_params *p
     const char *key = tgen_param_text(params, "key", tensor->name);
     if (strlen(key) > TGEN_MAX_NAME)
         tgen_params_refuse(params, "key", "may have at most %d bytes", TGEN_MAX_NAME);
+    tgen_error cause;
+    tgen_param_check(params, "key", tgen_name_check_text(key, &cause), &cause);
     if (asprintf(&tensor->key, "%s%s", key, job->suffix ? job->suffix : "") < 0) {
         tensor->key = NULL;
         tgen_params_no_memory(params);

@@ -138,8 +138,10 @@ static tgen_status read_entry(reader *r, int depth, bool in_braces, const char *
 
 static tgen_status read_mapping(reader *r, int depth, json_t *mapping) {
     bool in_braces = r->event.data.mapping_start.style == YAML_FLOW_MAPPING_STYLE;
+    bool merges = false;
     tgen_status status;
     while ((status = next_event(r)) == TGEN_OK && r->event.type != YAML_MAPPING_END_EVENT) {
+        merges |= is_plain(&r->event, "<<");
         if (r->event.type != YAML_SCALAR_EVENT)
             return tgen_refuse(r->err, "a key must be text; quote one that starts with { or [");
         json_t *key = NULL;
@@ -152,7 +154,7 @@ static tgen_status read_mapping(reader *r, int depth, json_t *mapping) {
         if (status != TGEN_OK)
             break;
     }
-    json_t *merged = json_incref(json_object_get(mapping, "<<"));
+    json_t *merged = merges ? json_incref(json_object_get(mapping, "<<")) : NULL;
     if (status == TGEN_OK && merged) {
         json_object_del(mapping, "<<");
         status = merge(r, mapping, merged);
