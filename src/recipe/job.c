@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-tgen_status tgen_job_locate(const tgen_job *job, const json_t *value, const json_t *around,
+tgen_status tgen_job_locate(const tgen_job *job, const void *value, const void *around,
                             tgen_status status, tgen_error *err) {
     if (status == TGEN_OK || !job->source)
         return status;

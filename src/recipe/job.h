@@ -32,8 +32,8 @@ tgen_status tgen_job_read(tgen_job *job, tgen_error *err);
 void tgen_job_free(tgen_job *job);
 
 /* Puts "SOURCE:LINE: " in front of the message, for `value` or, where that has no line, `around`.
- * Yields `status`, and does nothing for TGEN_OK. */
-tgen_status tgen_job_locate(const tgen_job *job, const json_t *value, const json_t *around,
+ * Both are as tgen_json_identity gives them. Yields `status`, and does nothing for TGEN_OK. */
+tgen_status tgen_job_locate(const tgen_job *job, const void *value, const void *around,
                             tgen_status status, tgen_error *err);
 
 /* Sets job->variables from the `params` section, which may be NULL, and from --set. */

@@ -37,6 +37,13 @@ const char *tgen_json_to_text(const json_t *value, tgen_short_text *buffer) {
     return buffer->text;
 }
 
+const void *tgen_json_identity(const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    if (!json_is_null(value))
+        return value;
+    return json_object_iter_key(json_object_iter_at((json_t *)object, key));
+}
+
 const char *tgen_json_kind(const json_t *value) {
     if (json_is_object(value))
         return "a mapping";

@@ -16,6 +16,10 @@ bool tgen_json_to_number(const json_t *value, tgen_number *number);
 /* A scalar as text, which may lie in `buffer`. NULL for anything else. */
 const char *tgen_json_to_text(const json_t *value, tgen_short_text *buffer);
 
+/* An address that tells an object's entry from all others: its value's, or its key's where the
+ * value is null, since all nulls are one. NULL if there is no such key. */
+const void *tgen_json_identity(const json_t *object, const char *key);
+
 /* "a list", "a mapping", ..., for messages. */
 const char *tgen_json_kind(const json_t *value);
 

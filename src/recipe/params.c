@@ -16,12 +16,12 @@ static bool has_failed(tgen_params *params) {
     return params->status != TGEN_OK;
 }
 
-static const json_t *first_value(json_t *object, const char *key) {
+static const void *first_entry(json_t *object, const char *key) {
     const char *spelling;
     const json_t *value;
     json_object_foreach (key ? object : NULL, spelling, value)
         if (tgen_text_same(spelling, key))
-            return value;
+            return tgen_json_identity(object, spelling);
     return NULL;
 }
 
@@ -34,7 +34,7 @@ bool tgen_param_check(tgen_params *params, const char *key, tgen_status status,
     tgen_error_set(params->err, "%s", cause->message);
     if (key)
         tgen_error_prefix(params->err, "%s", key);
-    const json_t *culprit = params->culprit ? params->culprit : first_value(params->given, key);
+    const void *culprit = params->culprit ? params->culprit : first_entry(params->given, key);
     for (; params; key = params->key, params = params->parent) {
         params->culprit = culprit;
         params->status = status;
@@ -81,7 +81,7 @@ json_t *tgen_param_value(tgen_params *params, const char *key) {
         if (!tgen_text_same(spelling, key))
             continue;
         if (found && !has_failed(params)) {
-            params->culprit = value;
+            params->culprit = tgen_json_identity(params->given, spelling);
             tgen_params_refuse(params, key, "is given twice");
         }
         found = value;
@@ -243,7 +243,7 @@ static bool was_asked(const tgen_params *params, const char *spelling) {
 }
 
 static void refuse_unasked(tgen_params *params, const char *key) {
-    params->culprit = json_object_get(params->given, key);
+    params->culprit = tgen_json_identity(params->given, key);
     /* A tensor's reader is the one that was asked for `from`. */
     const tgen_key *known = json_object_get(params->asked, "from") ? tgen_key_find(key) : NULL;
     if (known && !params->parent) {

@@ -26,7 +26,7 @@ typedef struct tgen_params {
     const char *key;            /* the parent's key that holds this choice */
     struct tgen_params *parent; /* a failure here is the parent's too */
     const char *blame;          /* the key that the failure is about, if any */
-    const json_t *culprit;      /* the innermost value that it is about; only to compare with */
+    const void *culprit;        /* tgen_json_identity of the innermost entry that it is about */
     tgen_status status;
     tgen_error *err;
     json_t *asked;           /* owned: the keys that were looked for */

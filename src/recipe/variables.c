@@ -83,7 +83,7 @@ static tgen_status check_values(const tgen_job *job, json_t *section, tgen_error
         tgen_number number;
         if (json_is_null(value))
             return tgen_job_locate(
-                job, section, NULL,
+                job, tgen_json_identity(section, name), section,
                 tgen_refuse(err, "params: %s has no value; give --set %s=VALUE", name, name), err);
         if (tgen_json_to_number(json_object_get(section, name), &number) &&
             tgen_expression_evaluate(value, job->variables, &number, err) != TGEN_OK) {

@@ -1,12 +1,14 @@
 #include "recipe/yaml_reader.h"
 
+#include "recipe/json.h"
+
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <yaml.h>
 
 struct tgen_yaml_place {
-    json_t *value; /* owned */
+    const void *identity;
     size_t line;
 };
 
@@ -44,7 +46,7 @@ static tgen_status next_event(reader *r) {
                        parser->context, parser->context_mark.line + 1);
 }
 
-static tgen_status remember_line(reader *r, json_t *value, size_t line) {
+static tgen_status remember_line(reader *r, const void *identity, size_t line) {
     tgen_yaml *document = r->document;
     if (document->place_count == r->capacity) {
         r->capacity = 2 * r->capacity + 64;
@@ -53,7 +55,7 @@ static tgen_status remember_line(reader *r, json_t *value, size_t line) {
             return tgen_no_memory(r->err);
         document->places = places;
     }
-    document->places[document->place_count++] = (struct tgen_yaml_place){json_incref(value), line};
+    document->places[document->place_count++] = (struct tgen_yaml_place){identity, line};
     return TGEN_OK;
 }
 
@@ -130,8 +132,9 @@ static tgen_status read_entry(reader *r, int depth, bool in_braces, const char *
     json_t *value = NULL;
     status = read_value(r, depth + 1, &value);
     if (status == TGEN_OK)
-        status = json_object_set_nocheck(mapping, key, value) == 0 ? remember_line(r, value, line)
-                                                                   : tgen_no_memory(r->err);
+        status = json_object_set_nocheck(mapping, key, value) == 0
+                     ? remember_line(r, tgen_json_identity(mapping, key), line)
+                     : tgen_no_memory(r->err);
     json_decref(value);
     return status;
 }
@@ -157,7 +160,8 @@ static tgen_status read_mapping(reader *r, int depth, json_t *mapping) {
     json_t *merged = merges ? json_incref(json_object_get(mapping, "<<")) : NULL;
     if (status == TGEN_OK && merged) {
         json_object_del(mapping, "<<");
-        status = merge(r, mapping, merged);
+        status = json_array_append(r->document->merged, merged) == 0 ? merge(r, mapping, merged)
+                                                                     : tgen_no_memory(r->err);
     }
     json_decref(merged);
     return status;
@@ -236,7 +240,8 @@ tgen_status tgen_yaml_parse(tgen_yaml *document, const char *name, const char *t
         return tgen_refuse(err, "%s: a job may have at most %d MiB", name,
                            TGEN_MAX_JOB_BYTES >> 20);
     reader r = {.document = document, .anchors = json_object(), .line = 1, .err = err};
-    if (!r.anchors || !yaml_parser_initialize(&r.parser)) {
+    document->merged = json_array();
+    if (!r.anchors || !document->merged || !yaml_parser_initialize(&r.parser)) {
         json_decref(r.anchors);
         return tgen_no_memory(err);
     }
@@ -250,17 +255,15 @@ tgen_status tgen_yaml_parse(tgen_yaml *document, const char *name, const char *t
     return status;
 }
 
-size_t tgen_yaml_line(const tgen_yaml *document, const json_t *value) {
-    /* Every null is the same value, so it has no line of its own. */
-    for (size_t i = 0; !json_is_null(value) && i < document->place_count; i++)
-        if (document->places[i].value == value)
+size_t tgen_yaml_line(const tgen_yaml *document, const void *identity) {
+    for (size_t i = 0; i < document->place_count; i++)
+        if (document->places[i].identity == identity)
             return document->places[i].line;
     return 0;
 }
 
 void tgen_yaml_free(tgen_yaml *document) {
-    for (size_t i = 0; i < document->place_count; i++)
-        json_decref(document->places[i].value);
+    json_decref(document->merged);
     free(document->places);
     json_decref(document->root);
     *document = (tgen_yaml){0};

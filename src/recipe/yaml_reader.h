@@ -15,6 +15,7 @@ enum {
 
 typedef struct {
     json_t *root;
+    json_t *merged; /* what "<<" brought in, kept so that no other value takes its address */
     struct tgen_yaml_place *places;
     size_t place_count;
 } tgen_yaml;
@@ -23,8 +24,8 @@ typedef struct {
 tgen_status tgen_yaml_parse(tgen_yaml *document, const char *name, const char *text, size_t size,
                             tgen_error *err);
 
-/* The line of the key that holds `value`, or 0. It searches, so it is for messages only. */
-size_t tgen_yaml_line(const tgen_yaml *document, const json_t *value);
+/* The line of the entry with this tgen_json_identity, or 0. It searches, so it is for messages. */
+size_t tgen_yaml_line(const tgen_yaml *document, const void *identity);
 
 void tgen_yaml_free(tgen_yaml *document);
 
