@@ -1,0 +1,141 @@
+/* Sets of files: their paths, sizes and recipes. */
+#include "base/size.h"
+#include "recipe/fileset.h"
+#include "recipe/job.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+static tgen_status build(const char *job, tgen_recipe **recipe, tgen_error *err) {
+    return tgen_recipe_of_text(&(tgen_request){0}, "job", job, strlen(job), recipe, err);
+}
+
+/* The set as a manifest gives it back. */
+static tgen_recipe *stored_set(const char *job) {
+    tgen_recipe *recipe;
+    tgen_error err;
+    if (build(job, &recipe, &err) != TGEN_OK)
+        fail_msg("%s", err.message);
+    char *text = tgen_recipe_json(recipe);
+    tgen_recipe_free(recipe);
+    if (tgen_recipe_load(text, strlen(text), &recipe, &err) != TGEN_OK)
+        fail_msg("%s", err.message);
+    free(text);
+    return recipe;
+}
+
+static void paths_follow_splits_and_subfolders(void **state) {
+    (void)state;
+    tgen_recipe *set =
+        stored_set("dims: 4\nfiles: {splits: {train: 100, none: 0, valid: 3}, "
+                   "subfolders: 10, format: npy, name: '7{index}_{count}.{format}'}");
+    const tgen_fileset *files = set->files;
+    assert_int_equal(tgen_fileset_count(files), 103);
+    assert_string_equal(tgen_fileset_path(files, 13).text, "train/03/7013_100.npy");
+    assert_string_equal(tgen_fileset_path(files, 102).text, "valid/02/72_3.npy");
+    assert_int_equal(tgen_fileset_folder_count(files), 23);
+    assert_string_equal(tgen_fileset_folder(files, 10).text, "train/09");
+    assert_string_equal(tgen_fileset_folder(files, 11).text, "none");
+    assert_string_equal(tgen_fileset_folder(files, 12).text, "valid");
+
+    for (uint64_t file = 0; file < 103; file++)
+        assert_true(tgen_fileset_holds(files, tgen_fileset_path(files, file).text));
+    static const char *const others[] = {"train/04/7013_100.npy",
+                                         "train/00/7100_100.npy",
+                                         "train/03/7013_100.npy~",
+                                         "valid/03/73_3.npy",
+                                         "train",
+                                         ""};
+    for (size_t i = 0; i < TGEN_COUNT_OF(others); i++)
+        assert_false(tgen_fileset_holds(files, others[i]));
+    tgen_recipe_free(set);
+}
+
+#define DRAWN(count)                                                                               \
+    "files: {count: " count ", draw: {n: 'normal:mean=300,std=90,multiple=32', "                   \
+    "m: 'normal:mean=9,std=9,max=12'}}\n"                                                          \
+    "tensors: {a: {dims: [m, 3, n], dtype: mxfp4}, b: {dims: [n, n], key: k}, "                    \
+    "p: {dims: [m], dtype: i32, dist: permutation}}"
+
+static void a_file_depends_on_its_number_alone(void **state) {
+    (void)state;
+    enum { COUNT = 5000 };
+    static uint64_t bytes[COUNT];
+    tgen_recipe *few = stored_set(DRAWN("5000")), *many = stored_set(DRAWN("4e9"));
+    tgen_fileset_bytes(few->files, 1, COUNT - 1, bytes + 1);
+    for (uint64_t file = 1; file < COUNT; file += 89) {
+        tgen_recipe *one, *other;
+        assert_int_equal(tgen_fileset_recipe(few->files, file, &one, NULL), TGEN_OK);
+        assert_int_equal(tgen_fileset_recipe(many->files, file, &other, NULL), TGEN_OK);
+        assert_true(json_equal(one->resolved, other->resolved));
+        assert_int_equal(one->bytes, bytes[file]);
+        assert_in_range(one->tensors[0].dims[0], 1, 12);
+        assert_int_equal(one->tensors[0].dims[2], one->tensors[1].dims[0]);
+        char key[32];
+        snprintf(key, sizeof key, "k#%" PRIu64, file);
+        assert_string_equal(one->tensors[1].key, key);
+        tgen_recipe_free(one);
+        tgen_recipe_free(other);
+    }
+    tgen_recipe_free(few);
+    tgen_recipe_free(many);
+}
+
+static void lengths_follow_their_distribution(void **state) {
+    (void)state;
+    enum { COUNT = 100000 };
+    static uint64_t lengths[COUNT];
+    tgen_recipe *set = stored_set(
+        "{files: {count: 1e9, draw: {n: 'normal:mean=1000,std=50'}}, dims: n, dtype: u8}");
+    tgen_fileset_bytes(set->files, 987654321, COUNT, lengths);
+    double sum = 0, squares = 0;
+    for (size_t i = 0; i < COUNT; i++) {
+        double offset = (double)lengths[i] - 999.5; /* lengths are rounded down */
+        sum += offset;
+        squares += offset * offset;
+    }
+    assert_true(fabs(sum / COUNT) < 4 * 50 / sqrt(COUNT));
+    assert_true(fabs(sqrt(squares / COUNT) - 50) < 4 * 50 / sqrt(2 * COUNT));
+    tgen_recipe_free(set);
+}
+
+static void mistakes_are_refused(void **state) {
+    (void)state;
+    static const char *const cases[][2] = {
+        {"dims: 4\nfiles:\n  count: 2\n  name: ../{index}", "job:4: files: name: may not hold '/'"},
+        {"dims: 4\nfiles: {count: 2, name: '.{index}'}", "may not start with a dot"},
+        {"dims: 4\nfiles: {count: 2, name: same}", "needs {index}"},
+        {"dims: 4\nfiles: {count: 2, name: '{index}{rank}'}", "braces may hold only"},
+        {"dims: 4\nfiles: {splits: {'..': 2}}", "'..' is no folder name"},
+        {"dims: 4\nfiles: {splits: {a: 1, A: 1}}", "is given twice"},
+        {"dims: 4\nfiles: {splits: {a: 0}}", "from 1 to 4000000000 files"},
+        {"dims: 4\nfiles: {splits: {a: 1}, count: 1}", "either count or splits"},
+        {"dims: 4\nfiles: {count: 2, subfolder: 2}", "did you mean 'subfolders'?"},
+        {"dims: 4Ti\nfiles: {count: 1e9}", "too large"},
+        {"dims: 4\nname: '{a,b}'\nfiles: {count: 2, format: npy}", "holds one array"},
+        {"dims: 4\nformats: npy\nfiles: {count: 2}", "no tensor for the format hdf5"},
+        {"dims: n\nslice: ':2'\nfiles: {count: 2, draw: {n: 'normal:mean=9,std=1'}}", "slice: "},
+        {"dims: n\ndtype: mxfp4\nfiles: {count: 2, draw: {n: 'normal:mean=64,std=9,min=32'}}",
+         "32"}};
+    for (size_t i = 0; i < TGEN_COUNT_OF(cases); i++) {
+        tgen_recipe *recipe;
+        tgen_error err = {"accepted"};
+        if (build(cases[i][0], &recipe, &err) != TGEN_BAD_REQUEST ||
+            !strstr(err.message, cases[i][1]))
+            fail_msg("%s\n%s", cases[i][0], err.message);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(paths_follow_splits_and_subfolders),
+                                       cmocka_unit_test(a_file_depends_on_its_number_alone),
+                                       cmocka_unit_test(lengths_follow_their_distribution),
+                                       cmocka_unit_test(mistakes_are_refused)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
