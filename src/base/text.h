@@ -8,6 +8,11 @@
 
 __extension__ typedef __int128 tgen_int; /* holds every i64 and every u64 */
 
+/* The integers that text may give. 2^64 is among them, as the excluded end of a u64's range. */
+static inline bool tgen_int_in_range(tgen_int value) {
+    return value >= INT64_MIN && value <= (tgen_int)UINT64_MAX + 1;
+}
+
 /* A number that keeps whether it was written as an integer ("3", "1e6", "4Ki") or not ("3.0"). */
 typedef struct {
     bool is_integer;
@@ -23,7 +28,7 @@ typedef struct {
 /* Reads the number that `text` starts with, and gives what follows it, or NULL if there is none.
  * It takes 12, -0.5, 1e6, 1_000, 0xff, 0x1p-3, inf and nan, and the units k, M, G, T, P (powers of
  * 1000) and Ki, Mi, Gi, Ti, Pi, Ei (of 1024), in any case and with or without B. An integer outside
- * [-2^63, 2^64) becomes a real. */
+ * [-2^63, 2^64] becomes a real. */
 const char *tgen_text_scan_number(const char *text, tgen_number *number);
 
 /* The same for a whole text, which may have spaces around it. */

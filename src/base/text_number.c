@@ -30,8 +30,6 @@ static double read_real(const char *text, char **end) {
     return value;
 }
 
-static bool fits_64_bits(tgen_int value) { return value >= INT64_MIN && value <= UINT64_MAX; }
-
 /* Moves past a unit such as "KiB", if there is one, and gives its factor; else 0. */
 static uint64_t scan_unit(const char **text) {
     static const char letters[] = "kmgtpe";
@@ -133,7 +131,7 @@ const char *tgen_text_scan_number(const char *text, tgen_number *number) {
         number->real = -number->real;
         number->integer = -number->integer;
     }
-    if (!number->is_integer || !fits_64_bits(number->integer) || (negative && !number->integer))
+    if (!number->is_integer || !tgen_int_in_range(number->integer) || (negative && !number->integer))
         *number = (tgen_number){.real = number->real};
     return text;
 }

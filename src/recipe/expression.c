@@ -66,7 +66,7 @@ static tgen_status combine_integers(const scanner *s, char op, tgen_number *a, t
         overflow = __builtin_mul_overflow(a->integer, b, &result);
     else
         result = a->integer / b - (a->integer % b != 0 && (a->integer < 0) != (b < 0));
-    if (overflow || result < INT64_MIN || result > UINT64_MAX)
+    if (overflow || !tgen_int_in_range(result))
         return tgen_refuse(s->err, "'%.80s' is too large for 64 bits", s->text);
     *a = (tgen_number){true, result, (double)result};
     return TGEN_OK;

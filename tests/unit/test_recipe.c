@@ -113,6 +113,7 @@ static void settings_are_recorded(void **state) {
         {{.job = "{dims: 4, dist: 'const:value=nan'}"}, "\"value\":\"nan\""},
         {{.job = "{dims: 4, dist: 'values:list=1,2.5,3'}"}, "\"list\":[1,2.5,3]"},
         {{.job = "{dims: 4Ei, dtype: u8}"}, "\"dims\":[\"4611686018427387904\"]"},
+        {{.job = "{dims: 4, dtype: u64, dist: 'int:min=3'}"}, "\"max\":\"18446744073709551616\""},
         {{.job = "{dims: '0,5'}"}, "\"dims\":[0,5]"},
         {{.job = "{dims: 9x9x9, slice: '-2:, ..., 4'}"}, "\"slice\":\"7:9,0:9,4:5\""},
         {{.job = "{dims: 9x9, slice: ['5:2', ':100']}"}, "\"slice\":\"5:5,0:9\""},
