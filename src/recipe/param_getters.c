@@ -4,6 +4,7 @@
 #include "recipe/params.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +26,16 @@ static const char *text_of(tgen_params *params, const char *key, const json_t *v
     if (value && !text)
         tgen_params_refuse(params, key, "needs a single value, not %s", tgen_json_kind(value));
     return text;
+}
+
+/* The same for a setting that is one word, without the spaces around it. */
+static const char *word_of(tgen_params *params, const char *key, tgen_short_text *buffer) {
+    tgen_short_text number;
+    const char *text = text_of(params, key, tgen_param_setting(params, key), &number);
+    if (!text)
+        return NULL;
+    snprintf(buffer->text, sizeof buffer->text, "%s", text);
+    return tgen_text_trim(buffer->text);
 }
 
 double tgen_param_real(tgen_params *params, const char *key, double fallback) {
@@ -66,7 +77,7 @@ tgen_int tgen_param_int(tgen_params *params, const char *key, tgen_int fallback,
 
 bool tgen_param_bool(tgen_params *params, const char *key, bool fallback) {
     tgen_short_text buffer;
-    const char *text = text_of(params, key, tgen_param_setting(params, key), &buffer);
+    const char *text = word_of(params, key, &buffer);
     bool value = fallback;
     if (text && !tgen_text_bool(text, &value))
         tgen_params_refuse(params, key, "needs true or false, not '%.80s'", text);
@@ -92,7 +103,7 @@ const char *tgen_param_text(tgen_params *params, const char *key, const char *fa
 
 int tgen_param_word(tgen_params *params, const char *key, const char *const *words, int fallback) {
     tgen_short_text buffer;
-    const char *text = text_of(params, key, tgen_param_setting(params, key), &buffer);
+    const char *text = word_of(params, key, &buffer);
     int index = text ? 0 : fallback;
     while (text && words[index] && !tgen_text_same(text, words[index]))
         index++;
@@ -159,7 +170,7 @@ tgen_number *tgen_param_list(tgen_params *params, const char *key, size_t *count
 
 const tgen_dtype *tgen_param_dtype(tgen_params *params, const char *key, const char *fallback) {
     tgen_short_text buffer;
-    const char *text = text_of(params, key, tgen_param_setting(params, key), &buffer);
+    const char *text = word_of(params, key, &buffer);
     const tgen_dtype *dtype = text ? tgen_dtype_find(text) : NULL;
     if (text && !dtype) {
         tgen_error cause;

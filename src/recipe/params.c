@@ -191,7 +191,7 @@ static void read_name(tgen_params *params) {
             *at += 'a' - 'A';
     if (!*name)
         tgen_params_refuse(params, NULL, "needs a name");
-    tgen_param_record(params, "name", json_string_nocheck(name));
+    tgen_param_record(params, "name", json_string_nocheck(tgen_text_trim(name)));
     /* `asked` keeps the text alive when tgen_params_pick records another spelling. */
     json_t *recorded = json_object_get(params->resolved, "name");
     params->name =
@@ -236,6 +236,8 @@ size_t tgen_params_pick(tgen_params *params, const void *table, size_t rows, siz
 static bool was_asked(const tgen_params *params, const char *spelling) {
     const char *key;
     const json_t *value;
+    if (json_object_get(params->asked, spelling))
+        return true;
     json_object_foreach (params->asked, key, value)
         if (tgen_text_same(key, spelling))
             return true;

@@ -118,6 +118,13 @@ static tgen_status refuse_formats(const tgen_job *job, tgen_error *err) {
                            tgen_refuse(err, "formats: applies only to a job with `files`"), err);
 }
 
+/* A message quotes its input, which must not reach a terminal as escape codes. */
+static void hide_controls(tgen_error *err) {
+    for (char *at = err->message; *at; at++)
+        if ((unsigned char)*at < ' ' || *at == '\x7f')
+            *at = '?';
+}
+
 /* Frees the job. */
 static tgen_status finish_job(tgen_job *job, tgen_status status, tgen_recipe **recipe,
                               tgen_error *err) {
@@ -130,6 +137,8 @@ static tgen_status finish_job(tgen_job *job, tgen_status status, tgen_recipe **r
         status = job->files ? tgen_job_resolve_files(job, recipe, err)
                             : tgen_job_resolve(job, recipe, err);
     tgen_job_free(job);
+    if (status != TGEN_OK && err)
+        hide_controls(err);
     return status;
 }
 

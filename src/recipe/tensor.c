@@ -236,7 +236,7 @@ tgen_status tgen_job_resolve_tensor(const tgen_job *job, tgen_recipe *recipe, co
         tgen_tensor_lay_out(tensor, &params);
     /* A setting for all of a job's tensors need not apply to each. */
     for (size_t i = 0; i < tgen_key_count && !job->single; i++)
-        if (!json_object_get(own, tgen_keys[i].key))
+        if (json_object_get(settings, tgen_keys[i].key) && !json_object_get(own, tgen_keys[i].key))
             tgen_param_given(&params, tgen_keys[i].key);
     tgen_status status = tgen_params_close(&params);
     if (status != TGEN_OK)

@@ -24,6 +24,27 @@ typedef struct {
     tgen_error *err;
 } reader;
 
+static size_t line_at(const char *text, size_t offset) {
+    size_t line = 1;
+    for (size_t i = 0; i < offset; i++)
+        line += text[i] == '\n';
+    return line;
+}
+
+/* Text that is not YAML often looks right, because of a space that is none. */
+static void point_out_spaces(const char *text, size_t size, tgen_error *err) {
+    static const struct {
+        const char *bytes, *what;
+    } spaces[] = {{"\n\t", "is indented with a tab"}, {"\xc2\xa0", "has a no-break space"}};
+    for (size_t i = 0; err && i < sizeof spaces / sizeof *spaces; i++) {
+        const char *found = memmem(text, size, spaces[i].bytes, 2);
+        size_t used = strlen(err->message);
+        if (found)
+            snprintf(err->message + used, sizeof err->message - used, "; line %zu %s",
+                     line_at(text, (size_t)(found - text) + 1), spaces[i].what);
+    }
+}
+
 static tgen_status next_event(reader *r) {
     yaml_event_delete(&r->event);
     if (yaml_parser_parse(&r->parser, &r->event)) {
@@ -35,9 +56,7 @@ static tgen_status next_event(reader *r) {
         return tgen_no_memory(r->err);
     r->line = parser->problem_mark.line + 1;
     if (parser->error == YAML_READER_ERROR) {
-        r->line = 1;
-        for (size_t i = 0; i < parser->problem_offset; i++)
-            r->line += parser->input.string.start[i] == '\n';
+        r->line = line_at((const char *)parser->input.string.start, parser->problem_offset);
         return tgen_refuse(r->err, "not UTF-8 text: %s", parser->problem);
     }
     if (!parser->context)
@@ -247,6 +266,8 @@ tgen_status tgen_yaml_parse(tgen_yaml *document, const char *name, const char *t
     }
     yaml_parser_set_input_string(&r.parser, (const unsigned char *)text, size);
     tgen_status status = read_stream(&r);
+    if (r.parser.error == YAML_SCANNER_ERROR || r.parser.error == YAML_PARSER_ERROR)
+        point_out_spaces(text, size, err);
     if (status != TGEN_OK)
         tgen_error_prefix(err, "%s:%zu", name, r.line);
     yaml_event_delete(&r.event);

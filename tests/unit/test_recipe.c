@@ -72,7 +72,7 @@ static void spellings_give_one_recipe(void **state) {
         }),
         FLAGS({
             "dims" : "(8, 4_096)",
-            "dtype" : "BF16",
+            "dtype" : " BF16 ",
             "dist" : "normal:mean=0,std=1/2",
             "seed" : "255",
             "slice" : ":,...",
@@ -171,6 +171,9 @@ static void mistakes_are_located(void **state) {
         {{.job = "dims: 4\nDIMS: 5"}, "job:2: dims: is given twice"},
         {{.job = "dims: [4\nseed: 1"}, "job:2: not valid YAML"},
         {{.job = "dims: 4\nname: \xe9"}, "job:2: not UTF-8"},
+        {{.job = "tensors:\n\ta: {}"}, "line 2 is indented with a tab"},
+        {{.job = "seed: 1\ndims:\xc2\xa0[4]\nkey: k"}, "line 2 has a no-break space"},
+        {{.job = "dims: 4\ndtype: \"\\e[2J\""}, "unknown type '?[2J'"},
         {{.job = "dims: 4\n---\ndims: 5"}, "job:3: a job is one YAML document"},
         {{.job = "{dims: 4,4}"}, "quote text that holds a comma"},
         {{.job = "dims: !include other"}, "the tag '!include'"},
