@@ -1,0 +1,24 @@
+#include "cli/commands.h"
+
+#include "base/size.h"
+
+const tgen_command tgen_commands[] = {
+    {"generate", NULL, "Make tensors; the word `generate` may be left out",
+     "recipe job set output format force resume checkpoint digest-only expect dry-run ranks grid "
+     "chunks deflate align hint aggregate device threads slab isa json report quiet",
+     "  tgen-mpi --dims 1024,1024 -o out.h5\n"
+     "  srun tgen-mpi --dims 1Ki,4Ki,4Ki --dtype bf16 --dist normal:std=0.02 -o w.h5\n"
+     "  tgen-mpi --job attention --set seq=8192 -o attn.safetensors\n"
+     "  tgen-mpi --dims 1Gi --dtype u32 -o - | sha256sum\n"
+     "  srun tgen-mpi --dims 1Ti --digest-only\n"
+     "  tgen-mpi --dims 1Mi,1Mi --dry-run --ranks 4096",
+     tgen_generate},
+    {"verify", "FILE", "Make a file's data again and compare every byte",
+     "repair written-by expect grid hint aggregate device threads slab isa json report quiet",
+     "  srun tgen-mpi verify w.h5\n"
+     "  srun tgen-mpi verify w.h5 --written-by report.json\n"
+     "  srun tgen-mpi verify w.h5 --repair",
+     tgen_verify},
+};
+
+const size_t tgen_command_count = TGEN_COUNT_OF(tgen_commands);

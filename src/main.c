@@ -1,0 +1,30 @@
+#include "cli/commands.h"
+#include "run/report.h"
+#include "run/stop.h"
+
+static tgen_status run_command(const tgen_options *options, tgen_error *err) {
+    tgen_run run;
+    tgen_run_begin(&run, options);
+    tgen_status status = tgen_report_check(&run, err);
+    if (status == TGEN_OK)
+        status = options->command->run(&run, err);
+    tgen_run_end(&run);
+    return status;
+}
+
+int main(int argc, char **argv) {
+    tgen_options options;
+    tgen_error err = {""};
+    tgen_status status = tgen_options_parse(&options, argc, argv, &err);
+    /* A bad command line starts MPI too: only then can every launcher's ranks tell who speaks. */
+    if (options.command || status != TGEN_OK) {
+        tgen_stop_catch();
+        tgen_io_prepare();
+        tgen_status started = tgen_world_start(&err);
+        status = started == TGEN_OK ? tgen_agree(MPI_COMM_WORLD, status, &err) : started;
+    }
+    if (options.command && status == TGEN_OK)
+        status = run_command(&options, &err);
+    tgen_options_free(&options);
+    return tgen_world_end(status, &err);
+}
