@@ -1,0 +1,189 @@
+"""Signals, kill -9 and --resume. TGEN_KILL_ROUNDS sets the length of the kill-and-resume loop."""
+import json
+import os
+import random
+import signal
+import time
+
+import pytest
+
+from support.faults import (JOB, JOB_BYTES, OMPIO, ROMIO, SLOWLY, contents, flip_bit, messages,
+                            saved_progress, signal_ranks, wait_for, wait_for_checkpoint)
+from support.launch import Program
+
+
+@pytest.fixture
+def uninterrupted(tmp_path_factory):
+    def files(*args):
+        folder = tmp_path_factory.mktemp("uninterrupted")
+        Program(folder)(*args)
+        return contents(folder)
+    return files
+
+
+@pytest.fixture
+def interrupt(tgen, tmp_path):
+    def run(name, *args, number=signal.SIGTERM, which=slice(-1, None), **options):
+        """Starts a job, and sends a signal to its last rank after a checkpoint."""
+        before = saved_progress(tmp_path / name)
+        with tgen.start(*args, "-o", name, *SLOWLY, **options) as process:
+            wait_for_checkpoint(process, tmp_path / name, before)
+            signal_ranks(process, number, which)
+            stdout, stderr = process.communicate(timeout=60)
+        assert process.returncode != 0 and (process.returncode == 75 or number == signal.SIGKILL)
+        return stdout, stderr
+    return run
+
+
+@pytest.mark.parametrize("name, number, ranks, later_ranks", [
+    ("a.h5", signal.SIGTERM, 3, 4), ("a.safetensors", signal.SIGUSR1, 4, 1),
+    ("a.npy", signal.SIGINT, 1, 3), ("a.raw", signal.SIGTERM, 3, 7)])
+def test_a_signal_loses_nothing(tgen, tmp_path, interrupt, uninterrupted, name, number, ranks,
+                                later_ranks):
+    stdout, stderr = interrupt(name, *JOB, "--json", number=number, ranks=ranks)
+    [message] = messages(stderr)
+    assert number.name in message and "--resume" in message
+    stopped = json.loads(stdout)
+    assert stopped["status"] == 75 and "digest" not in stopped
+    assert not (tmp_path / name).exists()
+
+    report = tgen.json(*JOB, "-o", name, "--resume", ranks=later_ranks)
+    assert report["resumed_bytes"] == sum(rank["share"]["bytes"] for rank in stopped["per_rank"])
+    assert sum(r["share"]["bytes"] for r in report["per_rank"]) + report["resumed_bytes"] == JOB_BYTES
+    assert contents(tmp_path) == uninterrupted(*JOB, "-o", name)
+
+
+@pytest.mark.parametrize("name, flags", [("a.h5", []), ("a.h5", ["--chunks", "16,100"]),
+                                         ("a", ["--format", "npy"])])
+def test_many_stops_at_other_splits(tgen, tmp_path, tmp_path_factory, interrupt, uninterrupted,
+                                    name, flags):
+    job = tmp_path_factory.mktemp("job") / "job.yaml"
+    job.write_text("""
+        tensors:
+          small{0..3}: {dims: [30, 50]}
+          large{0..1}: {dims: [1000, 2000], dist: normal}
+          scaled: {dims: [900, 320], dtype: nvfp4, dist: normal, tensor_scale: auto}
+    """)
+    args = ["--job", job, *flags]
+    for ranks, grid in (4, ["--grid", "2,2"]), (3, []), (2, ["--grid", "1,2"]):
+        interrupt(name, *args, "--resume", *grid, ranks=ranks, which=slice(None))
+    assert tgen.json(*args, "-o", name, "--resume", ranks=5)["resumed_bytes"] > 0
+    assert contents(tmp_path) == uninterrupted(*args, "-o", name)
+
+
+def test_kill_loses_at_most_one_checkpoint(tgen, tmp_path, interrupt, uninterrupted):
+    interrupt("a.raw", *JOB, number=signal.SIGKILL, ranks=3)
+    whole = uninterrupted(*JOB, "-o", "a.raw")
+    partial = (tmp_path / "a.raw.partial").read_bytes()
+    written = 4 * sum(partial[i:i + 4] != bytes(4) for i in range(0, JOB_BYTES, 4))
+    resumed = tgen.json(*JOB, "-o", "a.raw", "--resume")["resumed_bytes"]
+    assert 0 < resumed <= written <= resumed + (96 << 10)
+    assert contents(tmp_path) == whole
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TGEN_KILL_ROUNDS", 8))))
+def test_kill_and_resume(tgen, tmp_path, uninterrupted, record_property, seed):
+    """Kills a random rank at a random moment, twice, from taking the lock to renaming."""
+    draw = random.Random(seed)
+    env, aggregate = [OMPIO, ROMIO][seed % 2], ["on", "off"][seed // 2 % 2]
+    name = draw.choice(["a.h5", "a.h5", "a.h5", "a.safetensors", "a.npy", "a.npz", "a.raw"])
+    args = [*JOB, "-o", name, "--resume", "--aggregate", aggregate]
+    whole = uninterrupted(*JOB, "-o", name)
+    for _ in range(2):
+        ranks = draw.choice([3, 4, 5])
+        grid = draw.choice([[], ["--grid", f"1,{ranks}"]])
+        with tgen.start(*args, *grid, "--slab", "64Ki", "--checkpoint", "512Ki", ranks=ranks,
+                        env=env) as process:
+            before = saved_progress(tmp_path / name)
+            wait_for(process, lambda: (tmp_path / name).exists() or (
+                (tmp_path / f"{name}.progress").exists()
+                and (before is None or saved_progress(tmp_path / name) != before)))
+            time.sleep(draw.expovariate(1 / 0.05))
+            victim = draw.randrange(ranks)
+            signal_ranks(process, signal.SIGKILL, slice(victim, victim + 1))
+            process.communicate(timeout=60)
+        record_property("killed", process.returncode != 0)
+        if process.returncode == 0 or (tmp_path / name).exists():
+            assert (tmp_path / name).read_bytes() == whole[name]
+            break
+    record_property("resumed", tgen.json(*args, ranks=3, env=env)["resumed_bytes"])
+    assert contents(tmp_path) == whole
+
+
+@pytest.mark.parametrize("name", ["a.h5", "a.safetensors", "a.npy", "a.npz", "a.raw"])
+def test_resume_needs_no_branch(tgen, tmp_path, name):
+    job = ["--dims", "100,100", "-o", name, "--resume"]
+    first = tgen.json(*job)
+    os.utime(tmp_path / name, (1, 1))
+    again = tgen.json(*job, ranks=3)
+    assert (first["resumed_bytes"], again["resumed_bytes"]) == (0, 40000)
+    assert again["tensors"] == first["tensors"] and again["digest"] == first["digest"]
+    tgen(*job, "--force")
+    tgen(*job, "--expect", "0" * 16, status=1)
+    tgen(*job, "--seed", 1, status=2)
+    assert (tmp_path / name).stat().st_mtime == 1
+    os.truncate(tmp_path / name, 30000)
+    tgen(*job, status=2)
+
+
+def test_unfinished_work_is_guarded(tgen, tmp_path, interrupt, uninterrupted):
+    interrupt("a.h5", *JOB)
+    left = contents(tmp_path)
+    for flags, cause in [([], "--resume continues it"), (["--resume", "--seed", 1], "recipe"),
+                         (["--resume", "--chunks", "9,999"], "--chunks"),
+                         (["--resume", "--format", "npz"], "format")]:
+        assert cause in tgen(*JOB, "-o", "a.h5", *flags, status=2).stderr
+    for name in "a.h5", "a.h5.partial":
+        assert "unfinished" in tgen("verify", name, status=1).stderr
+    assert contents(tmp_path) == left
+    tgen(*JOB, "-o", "a.h5", "--seed", 1, "--resume", "--force")
+    assert contents(tmp_path) == uninterrupted(*JOB, "-o", "a.h5", "--seed", 1)
+
+
+def alter_progress(folder):
+    path = folder / "a.h5.progress"
+    flip_bit(path, path.read_text().index('"digests":["') + 15)
+
+
+@pytest.mark.parametrize("harm", [
+    pytest.param(lambda folder: (folder / "a.h5.progress").unlink(), id="progress-lost"),
+    pytest.param(alter_progress, id="progress-altered"),
+    pytest.param(lambda folder: (folder / "a.h5.partial").unlink(), id="partial-lost"),
+    pytest.param(lambda folder: os.truncate(folder / "a.h5.partial", 99999), id="partial-cut")])
+def test_doubtful_progress_is_not_trusted(tgen, tmp_path, interrupt, uninterrupted, harm):
+    interrupt("a.h5", *JOB)
+    harm(tmp_path)
+    assert tgen.json(*JOB, "-o", "a.h5", "--resume", ranks=3)["resumed_bytes"] == 0
+    assert contents(tmp_path) == uninterrupted(*JOB, "-o", "a.h5")
+
+
+def test_two_phase_writes_of_an_earlier_run_are_read_back(tgen, tmp_path, interrupt):
+    interrupt("a.raw", *JOB, "--aggregate", "on", ranks=3)
+    flip_bit(tmp_path / "a.raw.partial", 0)
+    assert "reads back wrong" in tgen(*JOB, "-o", "a.raw", "--resume", status=3).stderr
+    assert os.listdir(tmp_path) == []
+
+
+def test_repair_finishes_a_partial_file(tgen, tmp_path, interrupt, uninterrupted):
+    interrupt("a.h5", *JOB)
+    tgen("verify", "a.h5.partial", "--repair", ranks=3)
+    assert tgen.json(*JOB, "-o", "a.h5", "--resume")["resumed_bytes"] == JOB_BYTES
+    assert contents(tmp_path) == uninterrupted(*JOB, "-o", "a.h5")
+
+
+def test_a_report_does_not_blame_its_run_for_resumed_bytes(tgen, tmp_path, interrupt):
+    interrupt("a.raw", *JOB)
+    tgen(*JOB, "-o", "a.raw", "--resume", "--report", "r.json", ranks=3)
+    flip_bit(tmp_path / "a.raw", 0)
+    flip_bit(tmp_path / "a.raw", JOB_BYTES - 1)
+    report = tgen.json("verify", "a.raw", "--written-by", "r.json", status=1)
+    assert [(w["rank"], w["bad_elements"]) for w in report["written_by"]] == [(2, 1), (None, 1)]
+
+
+@pytest.mark.parametrize("name, flags", [("a.npz", []), ("a.h5", ["--deflate", 9])])
+def test_stopping_what_cannot_be_resumed(tgen, tmp_path, name, flags):
+    with tgen.start("--dims", "64Mi", "--slab", "64Ki", "-o", name, *flags, ranks=3) as process:
+        wait_for(process, (tmp_path / f"{name}.partial").exists)
+        signal_ranks(process, signal.SIGTERM)
+        _, stderr = process.communicate(timeout=60)
+    assert process.returncode == 75 and "afresh" in stderr and os.listdir(tmp_path) == []
