@@ -66,7 +66,7 @@ def test_write_error_on_one_rank(tgen, tmp_path, env, aggregate, victim):
 @every_stack
 def test_second_job_on_the_same_output(tgen, tmp_path, env, aggregate):
     job = [*JOB, "-o", "a.h5", *aggregate]
-    with tgen.start(*job, *SLOWLY, "--checkpoint", "1Mi", ranks=3, env=env) as first:
+    with tgen.start(*job, *SLOWLY, ranks=3, env=env) as first:
         wait_for_checkpoint(first, tmp_path / "a.h5")
         signal_ranks(first, signal.SIGSTOP)
         for rival, ranks in (([*job, "--seed", 1, "--force"], 3), ([*job, "--resume"], 1),

@@ -77,7 +77,7 @@ def test_kill_loses_at_most_one_checkpoint(tgen, tmp_path, interrupt, uninterrup
     partial = (tmp_path / "a.raw.partial").read_bytes()
     written = 4 * sum(partial[i:i + 4] != bytes(4) for i in range(0, JOB_BYTES, 4))
     resumed = tgen.json(*JOB, "-o", "a.raw", "--resume")["resumed_bytes"]
-    assert 0 < resumed <= written <= resumed + (96 << 10)
+    assert 0 < resumed <= written <= resumed + (384 << 10)
     assert contents(tmp_path) == whole
 
 

@@ -2,6 +2,7 @@
 #include "commands/generate.h"
 
 #include "cli/commands.h"
+#include "dataset/dataset.h"
 #include "run/report.h"
 #include "run/stop.h"
 #include "run/store.h"
@@ -77,7 +78,7 @@ static tgen_status describe_output(generation *job, uint64_t *file_bytes, tgen_e
 /* Agreed. */
 static tgen_status equip(generation *job, tgen_error *err) {
     tgen_run *run = job->run;
-    tgen_status status = tgen_run_open_device(run, run->options->output != NULL, err);
+    tgen_status status = tgen_run_open_device(run, run->options->output ? 1 : 0, err);
     if (status != TGEN_OK)
         return status;
     job->pipeline = tgen_pipeline_create(run);
@@ -221,8 +222,8 @@ tgen_status tgen_generate(tgen_run *run, tgen_error *err) {
     if (status == TGEN_OK)
         status = tgen_run_build_recipe(run, &job.recipe, err);
     if (status == TGEN_OK)
-        status = job.recipe->files ? tgen_refuse(err, "this build makes no sets of files")
-                                   : generate(&job, err);
+        status =
+            job.recipe->files ? tgen_dataset_generate(run, job.recipe, err) : generate(&job, err);
     tgen_pipeline_free(job.pipeline);
     free(job.plan.left.items);
     free(job.digests);

@@ -1,5 +1,6 @@
 /* Makes a file's data again from the recipe in it, compares every byte, and repairs if asked to. */
 #include "cli/commands.h"
+#include "dataset/dataset.h"
 #include "run/compare.h"
 #include "run/ledger.h"
 #include "run/report.h"
@@ -93,7 +94,7 @@ static tgen_status open_file(inquiry *check, tgen_error *err) {
 static tgen_status equip(inquiry *check, tgen_error *err) {
     tgen_run *run = check->run;
     const tgen_recipe *recipe = check->recipe;
-    tgen_status status = tgen_run_open_device(run, true, err);
+    tgen_status status = tgen_run_open_device(run, TGEN_MAX_READERS, err);
     if (status != TGEN_OK)
         return status;
     check->comparison =
@@ -101,6 +102,7 @@ static tgen_status equip(inquiry *check, tgen_error *err) {
                           .arrays = recipe->arrays,
                           .array_count = recipe->array_count,
                           .comm = run->comm,
+                          .readers = run->io_threads,
                           .writers = run->options->written_by ? &check->writers : NULL};
     check->pipeline = tgen_pipeline_create(run);
     check->digests = calloc(recipe->array_count, sizeof *check->digests);
@@ -258,6 +260,8 @@ static void put_away(inquiry *check, tgen_status outcome) {
 }
 
 tgen_status tgen_verify(tgen_run *run, tgen_error *err) {
+    if (tgen_dataset_found(run, run->options->path))
+        return tgen_dataset_verify(run, err);
     inquiry check = {.run = run, .path = run->options->path};
     tgen_status status = open_file(&check, err);
     if (status == TGEN_OK)

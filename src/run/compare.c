@@ -13,17 +13,13 @@ enum {
     LISTED_MISMATCHES = 64
 };
 
-static tgen_status read_twin(tgen_comparison *comparison, size_t array, const tgen_box *box,
-                             tgen_error *err) {
-    uint64_t bytes = tgen_box_bytes(comparison->arrays[array], box);
+static tgen_status provide_buffer(tgen_comparison *comparison, uint64_t bytes, tgen_error *err) {
     if (bytes > comparison->buffer_bytes) {
         free(comparison->buffer);
         comparison->buffer = aligned_alloc(PAGE, tgen_ceil_div(bytes, PAGE) * PAGE);
         comparison->buffer_bytes = comparison->buffer ? bytes : 0;
     }
-    if (!comparison->buffer)
-        return tgen_no_memory(err);
-    return tgen_file_read(comparison->file, array, box, comparison->buffer, err);
+    return comparison->buffer ? TGEN_OK : tgen_no_memory(err);
 }
 
 /* NULL when memory runs out. */
@@ -35,34 +31,71 @@ static tgen_damage *damage_of(tgen_comparison *comparison, size_t array) {
     return comparison->damage ? comparison->damage[array] : NULL;
 }
 
-static tgen_status compare_piece(tgen_comparison *comparison, size_t array, const tgen_box *box,
-                                 const unsigned char *expected, tgen_error *err) {
-    tgen_status status = read_twin(comparison, array, box, err);
-    tgen_twins twins = {comparison->arrays[array], box, expected, comparison->buffer};
-    if (status != TGEN_OK || memcmp(expected, twins.actual, tgen_box_bytes(twins.array, box)) == 0)
-        return status;
+static tgen_status note_damage(tgen_comparison *comparison, size_t array, const tgen_twins *twins,
+                               tgen_error *err) {
     tgen_damage *damage = damage_of(comparison, array);
     if (!damage)
         return tgen_no_memory(err);
-    tgen_damage_survey(damage, &twins, box);
+    tgen_damage_survey(damage, twins, twins->box);
     if (comparison->writers)
-        tgen_writers_charge(comparison->writers, array, &twins);
+        tgen_writers_charge(comparison->writers, array, twins);
     return TGEN_OK;
+}
+
+/* A slab, from which the readers take pieces in turn. */
+typedef struct {
+    tgen_comparison *comparison;
+    size_t array;
+    const unsigned char *expected;
+    uint64_t piece_bytes;
+    tgen_span left;
+} reading;
+
+static tgen_status compare_pieces(reading *slab, unsigned char *buffer, tgen_error *err) {
+    tgen_comparison *comparison = slab->comparison;
+    tgen_box piece;
+    tgen_twins twins = {.array = comparison->arrays[slab->array], .box = &piece, .actual = buffer};
+    tgen_status status = TGEN_OK;
+    while (status == TGEN_OK) {
+        bool found;
+#pragma omp critical(tgen_next_piece)
+        {
+            twins.expected = slab->expected + slab->left.begin * twins.array->item_bytes;
+            found = tgen_span_cut(&slab->left, slab->piece_bytes / twins.array->item_bytes, &piece);
+        }
+        if (!found)
+            break;
+        status = tgen_file_read(comparison->file, slab->array, &piece, buffer, err);
+        if (status == TGEN_OK &&
+            memcmp(twins.expected, buffer, tgen_box_bytes(twins.array, &piece)) != 0) {
+#pragma omp critical(tgen_damage)
+            status = note_damage(comparison, slab->array, &twins, err);
+        }
+    }
+    return status;
 }
 
 static tgen_status compare_slab(void *self, size_t array, const tgen_box *box, const void *data,
                                 tgen_error *err) {
     tgen_comparison *comparison = self;
-    uint64_t size = comparison->arrays[array]->item_bytes;
-    bool chunked =
-        tgen_file_record(comparison->file)->chunk_ndim > 0; /* a piece would cut chunks */
-    tgen_span span = tgen_span_of_box(comparison->arrays[array]->ndim, box);
-    tgen_status status = TGEN_OK;
-    while (status == TGEN_OK && span.begin < span.end) {
-        const unsigned char *expected = (const unsigned char *)data + span.begin * size;
-        tgen_box piece;
-        tgen_span_cut(&span, chunked ? UINT64_MAX : PIECE_BYTES / size, &piece);
-        status = compare_piece(comparison, array, &piece, expected, err);
+    uint64_t bytes = tgen_box_bytes(comparison->arrays[array], box);
+    bool whole = bytes <= PIECE_BYTES || !tgen_file_shares_reads(comparison->file, array);
+    int readers = whole || comparison->readers < 1 ? 1 : comparison->readers;
+    reading slab = {comparison, array, data, whole ? bytes : PIECE_BYTES,
+                    tgen_span_of_box(comparison->arrays[array]->ndim, box)};
+    tgen_status status = provide_buffer(comparison, slab.piece_bytes * (uint64_t)readers, err);
+    if (status != TGEN_OK)
+        return status;
+#pragma omp parallel for num_threads(readers)
+    for (int reader = 0; reader < readers; reader++) {
+        tgen_error cause;
+        tgen_status own =
+            compare_pieces(&slab, comparison->buffer + reader * slab.piece_bytes, &cause);
+#pragma omp critical(tgen_damage)
+        if (own != TGEN_OK) {
+            status = own;
+            *err = cause;
+        }
     }
     return status;
 }
@@ -113,11 +146,19 @@ static void find_stretch(const tgen_twins *twins, tgen_span *span) {
     span->end = end / size;
 }
 
+static tgen_status read_slab(tgen_comparison *comparison, size_t array, const tgen_box *box,
+                             tgen_error *err) {
+    tgen_status status =
+        provide_buffer(comparison, tgen_box_bytes(comparison->arrays[array], box), err);
+    return status == TGEN_OK ? tgen_file_read(comparison->file, array, box, comparison->buffer, err)
+                             : status;
+}
+
 /* Writes are collective, so all ranks go round for as long as any has something to write. */
 static tgen_status repair_slab(void *self, size_t array, const tgen_box *box, const void *data,
                                tgen_error *err) {
     tgen_comparison *comparison = self;
-    tgen_status status = box ? read_twin(comparison, array, box, err) : TGEN_OK;
+    tgen_status status = box ? read_slab(comparison, array, box, err) : TGEN_OK;
     tgen_twins twins = {comparison->arrays[array], box, data, comparison->buffer};
     tgen_span stretch = box ? tgen_span_of_box(twins.array->ndim, box) : (tgen_span){0};
     for (stretch.end = 0;;) {

@@ -6,6 +6,8 @@
 #include "run/pipeline.h"
 #include "run/writers.h"
 
+enum { TGEN_MAX_READERS = 4 };
+
 /* Set the first fields, and leave the others 0. One rank alone may use it, on MPI_COMM_SELF. */
 typedef struct {
     tgen_file *file; /* attached */
@@ -13,6 +15,7 @@ typedef struct {
     size_t array_count;
     MPI_Comm comm;         /* the task's */
     tgen_writers *writers; /* or NULL; is charged with the bad elements */
+    int readers;           /* threads that read and compare; 0 counts as 1 */
 
     tgen_damage **damage;  /* NULL while all is well; then one an array, NULL for the good ones */
     uint64_t bad_elements; /* these two are set by tgen_comparison_pool */

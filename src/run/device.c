@@ -27,12 +27,12 @@ static int share_of_cores(MPI_Comm node) {
     return cores > 1 ? (int)cores : 1;
 }
 
-static int choose_threads(const tgen_run *run, bool does_io) {
+static int choose_threads(const tgen_run *run) {
     if (run->options->threads)
         return (int)run->options->threads;
     if (getenv("OMP_NUM_THREADS"))
         return omp_get_max_threads();
-    return does_io && run->cores > 1 ? run->cores - 1 : run->cores;
+    return run->cores - run->io_threads;
 }
 
 /* `no_gpu` says why there is none, if one was looked for. */
@@ -66,12 +66,13 @@ static void say_choice(const tgen_run *run, const tgen_error *no_gpu) {
         tgen_run_say(run, "device: %s", device);
 }
 
-tgen_status tgen_run_open_device(tgen_run *run, bool does_io, tgen_error *err) {
+tgen_status tgen_run_open_device(tgen_run *run, int io_threads, tgen_error *err) {
     MPI_Comm node;
     MPI_Comm_split_type(run->comm, MPI_COMM_TYPE_SHARED, run->rank, MPI_INFO_NULL, &node);
     int local_rank = tgen_rank(node);
     run->cores = share_of_cores(node);
-    run->threads = choose_threads(run, does_io);
+    run->io_threads = io_threads < run->cores / 2 ? io_threads : run->cores / 2;
+    run->threads = choose_threads(run);
     MPI_Comm_free(&node);
 
     tgen_error no_gpu = {""};

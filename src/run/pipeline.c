@@ -16,7 +16,7 @@ static const double LEG_SECONDS = 0.2;
 struct tgen_pipeline {
     tgen_ring *ring;
     uint64_t slab_bytes, discard_bytes;
-    bool overlaps;
+    bool on_gpu;
 };
 
 static uint64_t default_slab_bytes(const tgen_run *run) {
@@ -36,12 +36,12 @@ tgen_pipeline *tgen_pipeline_create(const tgen_run *run) {
     /* Two slabs in the ring and one being compared stay under 256 MiB. Deflate needs more copies.
      */
     uint64_t asked = run->options->slab, most = (run->options->deflate ? 16 : 64) * MIB;
-    uint64_t unstored = run->on_gpu ? 8192 * MIB : 16 * MIB * (uint64_t)run->threads;
+    uint64_t unstored = run->on_gpu ? 65536 * MIB : 16 * MIB * (uint64_t)run->threads;
     *pipeline =
         (tgen_pipeline){.ring = ring,
                         .slab_bytes = asked ? tgen_min(asked, most) : default_slab_bytes(run),
                         .discard_bytes = asked ? tgen_min(asked, unstored) : unstored,
-                        .overlaps = run->on_gpu || run->cores > 1};
+                        .on_gpu = run->on_gpu};
     return pipeline;
 }
 
@@ -182,13 +182,12 @@ tgen_status tgen_pipeline_run(tgen_pipeline *pipeline, tgen_task *task, tgen_err
                              .slab_bytes =
                                  sink->take ? pipeline->slab_bytes : pipeline->discard_bytes,
                              .store = sink->take != NULL,
-                             .trusted = task->trusted};
+                             .trusted = task->trusted || !pipeline->on_gpu};
     if (sink->checkpoint) {
         way.allowance = tgen_max(4096, sink->checkpoint_bytes / (uint64_t)plan->ranks);
         order.slab_bytes = tgen_min(order.slab_bytes, way.allowance);
     }
-    order.ahead = order.store && pipeline->overlaps &&
-                  tgen_plan_rank_bytes(plan, order.rank) > order.slab_bytes;
+    order.ahead = order.store && tgen_plan_rank_bytes(plan, order.rank) > order.slab_bytes;
 
     task->bytes = 0;
     tgen_status status = tgen_ring_start(way.ring, &order, err);

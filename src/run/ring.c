@@ -2,6 +2,7 @@
 
 #include "base/size.h"
 #include "library/context.h"
+#include "run/trust.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -20,6 +21,7 @@ struct tgen_ring {
     tgen_ring_order order;
     tgen_cursor cursor;
     size_t unchecked; /* the first array that the device has not been checked on */
+    json_t *checks;   /* the tally of tgen_trust_needs_check */
     tgen_status status;
     tgen_error error;
 
@@ -54,7 +56,8 @@ static bool fill_slot(tgen_ring *ring, size_t slot) {
     const tgen_array *array = ring->order.plan->arrays[slab->array];
     slab->bytes = tgen_box_bytes(array, &slab->box);
     slab->data = ring->order.store ? ring->buffers[slot] : NULL;
-    if (!ring->order.trusted && slab->array >= ring->unchecked)
+    if (!ring->order.trusted && slab->array >= ring->unchecked &&
+        tgen_trust_needs_check(ring->checks, array))
         ring->status = tgen_context_check(ring->context, array, &ring->error);
     ring->unchecked = slab->array + 1;
     if (ring->status == TGEN_OK)
@@ -94,6 +97,7 @@ tgen_ring *tgen_ring_create(tgen_context *context) {
     tgen_ring *ring = calloc(1, sizeof *ring);
     if (ring) {
         ring->context = context;
+        ring->checks = json_object(); /* without it, every array is checked */
         pthread_mutex_init(&ring->mutex, NULL);
         pthread_cond_init(&ring->changed, NULL);
     }
@@ -121,6 +125,7 @@ void tgen_ring_free(tgen_ring *ring) {
     release_buffers(ring);
     pthread_cond_destroy(&ring->changed);
     pthread_mutex_destroy(&ring->mutex);
+    json_decref(ring->checks);
     free(ring);
 }
 

@@ -17,17 +17,18 @@ typedef struct tgen_run {
     /* Set by tgen_run_open_device. */
     tgen_context *context;
     bool on_gpu;
-    int cores;   /* this rank's part of the node's */
-    int threads; /* that generate on the CPU */
+    int cores;      /* this rank's part of the node's */
+    int threads;    /* that generate on the CPU */
+    int io_threads; /* that have cores of their own to read or write on */
 } tgen_run;
 
 /* Both are collective. */
 void tgen_run_begin(tgen_run *run, const tgen_options *options);
 void tgen_run_end(tgen_run *run);
 
-/* Agreed. Makes the context that --device, --threads and --isa ask for. With `does_io`, the default
- * number of threads leaves one core to the thread that reads or writes. */
-tgen_status tgen_run_open_device(tgen_run *run, bool does_io, tgen_error *err);
+/* Agreed. Makes the context that --device, --threads and --isa ask for. Up to half the cores
+ * are left to threads that read or write, of which the command can use `io_threads`. */
+tgen_status tgen_run_open_device(tgen_run *run, int io_threads, tgen_error *err);
 
 /* Agreed. The recipe of --job, --set and the flags. Rank 0 alone reads files, and shows notes. */
 tgen_status tgen_run_build_recipe(const tgen_run *run, tgen_recipe **recipe, tgen_error *err);

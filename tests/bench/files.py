@@ -36,7 +36,7 @@ class Bench:
 
     def seconds(self, ranks: int, *args: object, prefix: Sequence[object] = ()) -> float:
         output = self.run(ranks, *prefix, self.options.program, "--device", self.options.device,
-                          *args, "--json", "--quiet")
+                          *args, *self.options.flags.split(), "--json", "--quiet")
         return float(json.loads(output)["seconds"])
 
     def plain(self, ranks: int, verb: str) -> float:
@@ -121,6 +121,7 @@ def parse() -> argparse.Namespace:
     add("--rounds", type=int, default=3)
     add("--cores", type=int, default=len(os.sched_getaffinity(0)), help="for the digests")
     add("--device", default="auto", help="for writing and verifying")
+    add("--flags", default="", help="more for tgen-mpi, such as --flags='--slab 4Mi'")
     add("--only", nargs="+", choices=["files", "growth", "digests"])
     add("--json", type=Path, help="also save the table in this file")
     return parser.parse_args()

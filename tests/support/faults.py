@@ -21,7 +21,7 @@ every_stack = pytest.mark.parametrize("env, aggregate", [
 # A job, and settings that make it take long enough to be interrupted.
 JOB = ["--dims", "1201,2503", "--dist", "normal", "--seed", "11"]
 JOB_BYTES = 1201 * 2503 * 4
-SLOWLY = ["--slab", "8Ki", "--checkpoint", "96Ki"]
+SLOWLY = ["--slab", "32Ki", "--checkpoint", "384Ki", "--isa", "reference", "--threads", "1"]
 
 
 def wait_for(process: "subprocess.Popen[Any]", condition: Callable[[], object]) -> None:
