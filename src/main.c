@@ -2,6 +2,9 @@
 #include "run/report.h"
 #include "run/stop.h"
 
+#include <errno.h>
+#include <string.h>
+
 static tgen_status run_command(const tgen_options *options, tgen_error *err) {
     tgen_run run;
     tgen_run_begin(&run, options);
@@ -25,6 +28,8 @@ int main(int argc, char **argv) {
     }
     if (options.command && status == TGEN_OK)
         status = run_command(&options, &err);
+    if (status == TGEN_OK && (fflush(stdout) != 0 || ferror(stdout)))
+        status = tgen_fail(&err, "cannot write to standard output: %s", strerror(errno));
     tgen_options_free(&options);
     return tgen_world_end(status, &err);
 }

@@ -150,6 +150,11 @@ def test_digest_only_and_expect(tgen, tmp_path):
     assert tgen.json(*OUT, "--expect", digest)["digest"] == digest
 
 
+def test_a_digest_that_cannot_be_printed(tgen):
+    with open("/dev/full", "w") as full:
+        assert "standard output" in tgen(*SMALL, "--digest-only", stdout=full, status=3).stderr
+
+
 def test_an_unexpected_output_does_not_replace_the_old_one(tgen, tmp_path):
     (tmp_path / "a.h5").write_text("precious")
     tgen(*OUT, "--force", "--expect", "0" * 16, status=1)

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support.faults import (JOB, SLOWLY, contents, every_stack, messages, signal_ranks,
+from support.faults import (JOB, SLOWLY, contents, every_stack, messages, signal_ranks, wait_for,
                             wait_for_checkpoint)
 from support.launch import rank_pids
 
@@ -77,6 +77,24 @@ def test_second_job_on_the_same_output(tgen, tmp_path, env, aggregate):
         assert first.wait(timeout=60) == 0
     tgen("verify", "a.h5")
     assert os.listdir(tmp_path) == ["a.h5"]
+
+
+@pytest.mark.parametrize("checkpoint", ["384Ki", "1Gi"])
+def test_second_job_that_no_lock_holds_back(tgen, tmp_path, checkpoint):
+    job = [*JOB, *SLOWLY, "-o", "a.h5", "--force"]
+    with tgen.start(*job, "--checkpoint", checkpoint) as first:
+        wait_for(first, (tmp_path / "a.h5.partial").exists)
+        signal_ranks(first, signal.SIGSTOP)
+        for name in "a.h5.progress", "a.h5.progress~":
+            (tmp_path / name).unlink(missing_ok=True)
+        with tgen.start(*job, "--seed", 1) as second:
+            wait_for_checkpoint(second, tmp_path / "a.h5")
+            signal_ranks(second, signal.SIGSTOP)
+            signal_ranks(first, signal.SIGCONT)
+            assert first.wait(timeout=60) == 3 and not (tmp_path / "a.h5").exists()
+            signal_ranks(second, signal.SIGCONT)
+            assert second.wait(timeout=60) == 0
+    tgen("verify", "a.h5")
 
 
 def test_of_racing_jobs_exactly_one_wins(tgen, tmp_path):

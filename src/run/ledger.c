@@ -14,7 +14,7 @@
 
 static const char SIGNATURE[] = "{\"tgen-mpi progress\":";
 
-/* A file system that is mounted without locks cannot refuse a second job, and must still work. */
+/* A file system that is mounted without locks must still work; tgen_ledger_confirm covers it. */
 static bool try_lock(int fd) {
     struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
     return fcntl(fd, F_OFD_SETLK, &whole) == 0 || (errno != EAGAIN && errno != EACCES);
@@ -100,6 +100,14 @@ tgen_status tgen_ledger_acquire(tgen_ledger *ledger, const char *output, tgen_er
     return status;
 }
 
+tgen_status tgen_ledger_confirm(const tgen_ledger *ledger, tgen_error *err) {
+    if (!ledger->path || still_named(ledger->fd, ledger->path))
+        return TGEN_OK;
+    return tgen_fail(err,
+                     "%s was removed or replaced, so another job may have taken the output over",
+                     ledger->path);
+}
+
 static bool write_durably(int fd, const char *text) {
     return dprintf(fd, "%s\n", text) > 0 && fsync(fd) == 0;
 }
@@ -135,7 +143,9 @@ tgen_status tgen_ledger_save(tgen_ledger *ledger, json_t *entry, tgen_error *err
     json_t *whole = json_pack("{si so sO}", "tgen-mpi progress", 1, "checksum", checksum(entry),
                               "entry", entry);
     char *text = json_dumps(whole, JSON_COMPACT);
-    tgen_status status = text ? replace_file(ledger, text, err) : tgen_no_memory(err);
+    tgen_status status = text ? tgen_ledger_confirm(ledger, err) : tgen_no_memory(err);
+    if (status == TGEN_OK)
+        status = replace_file(ledger, text, err);
     if (status == TGEN_OK) {
         json_decref(ledger->entry);
         ledger->entry = json_incref(entry);
@@ -149,8 +159,10 @@ tgen_status tgen_ledger_save(tgen_ledger *ledger, json_t *entry, tgen_error *err
 void tgen_ledger_release(tgen_ledger *ledger, bool keep) {
     if (!ledger->path)
         return;
-    unlink(ledger->next_path);
-    if (!keep || !ledger->entry)
-        unlink(ledger->path);
+    if (still_named(ledger->fd, ledger->path)) {
+        unlink(ledger->next_path);
+        if (!keep || !ledger->entry)
+            unlink(ledger->path);
+    }
     forget(ledger);
 }

@@ -18,6 +18,10 @@ typedef struct {
 /* Locks and reads the ledger beside `output`. Refuses when a live job holds it. */
 tgen_status tgen_ledger_acquire(tgen_ledger *ledger, const char *output, tgen_error *err);
 
+/* Fails if another job has put its own ledger in this one's place, as it can where locks do not
+ * reach from node to node. The output is then that job's. */
+tgen_status tgen_ledger_confirm(const tgen_ledger *ledger, tgen_error *err);
+
 /* Replaces the entry, at once and durably. Takes over `entry`; NULL counts as a lack of memory. */
 tgen_status tgen_ledger_save(tgen_ledger *ledger, json_t *entry, tgen_error *err);
 

@@ -210,10 +210,18 @@ tgen_sink tgen_store_sink(tgen_store *store) {
                            asked ? asked : CHECKPOINT_BYTES_A_RANK * (uint64_t)store->run->ranks};
 }
 
+/* Agreed. */
+static tgen_status confirm_ownership(const tgen_store *store, tgen_error *err) {
+    return tgen_agree(store->run->comm, tgen_ledger_confirm(&store->ledger, err), err);
+}
+
 tgen_status tgen_store_finish(tgen_store *store, uint64_t digest, tgen_error *err) {
     if (!store->file)
         return TGEN_OK;
-    tgen_status status = tgen_file_finish(store->file, store->digests, digest, err);
+    tgen_status status = confirm_ownership(store, err);
+    if (status != TGEN_OK)
+        return status;
+    status = tgen_file_finish(store->file, store->digests, digest, err);
     status = tgen_agree_or_abort(store->run->comm, status, NULL, 0, err);
     if (status != TGEN_OK) {
         /* Two-phase writes may have lost data that the checkpoints count as written. */
@@ -228,7 +236,7 @@ tgen_status tgen_store_finish(tgen_store *store, uint64_t digest, tgen_error *er
 
 tgen_status tgen_store_publish(tgen_store *store, tgen_error *err) {
     const tgen_run *run = store->run;
-    tgen_status status = tgen_agree(run->comm, TGEN_OK, err); /* every rank has closed the file */
+    tgen_status status = confirm_ownership(store, err); /* and so every rank has closed the file */
     if (status == TGEN_OK && run->rank == 0 && !store->published)
         status = tgen_output_publish(&store->output, run->options->force, err);
     status = tgen_agree(run->comm, status, err);
@@ -252,7 +260,8 @@ void tgen_store_close(tgen_store *store, tgen_status outcome, tgen_error *err) {
         tgen_world_spoil();
     else
         tgen_file_close(store->file);
-    if (store->run->rank == 0 && store->owns_partial && !store->published) {
+    if (store->run->rank == 0 && store->owns_partial && !store->published &&
+        tgen_ledger_confirm(&store->ledger, NULL) == TGEN_OK) {
         if (!store->has_progress)
             (void)tgen_output_discard(&store->output, NULL);
         tell_fate(store, outcome, err);
