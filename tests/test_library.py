@@ -6,8 +6,9 @@ import pytest
 from support.launch import BUILD_DIR, ROOT, execute
 
 LIBRARY = BUILD_DIR / "libtgen.so"
+# fprintf and fputs may fill memory; to print, they need stdout or stderr.
 PRINTS_OR_EXITS = re.compile(
-    r"_*(v?[fd]?printf(_chk)?|f?puts|putchar|perror|v?(err|warn)x?|error|stdout|stderr"
+    r"_*(v?d?printf(_chk)?|puts|putchar|perror|v?(err|warn)x?|error|stdout|stderr"
     r"|(quick_)?[eE]xit|abort|assert_fail)")
 KEEPS_STATE = {"strtok", "rand", "srand", "setlocale", "setenv", "signal", "sigaction", "chdir"}
 
