@@ -17,3 +17,7 @@ target_link_options(tgen PRIVATE ${keep_symbols} LINKER:--version-script=${expor
 target_include_directories(tgen INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src/include>)
 set_target_properties(tgen PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
                       LINK_DEPENDS ${exports})
+
+# The known answers without MPI, for a cross build.
+add_executable(known_answers EXCLUDE_FROM_ALL tests/cross/known_answers.c)
+target_link_libraries(known_answers PRIVATE tgen_core)

@@ -16,6 +16,13 @@ foreach(source IN LISTS units)
     set_tests_properties(${unit} PROPERTIES TIMEOUT 600 ENVIRONMENT "${unit_environment}")
 endforeach()
 
+# The program again, with faults that the tests can plant.
+add_executable(tgen_faulty src/main.c tests/faulty/faults.c)
+target_link_libraries(tgen_faulty PRIVATE tgen_program)
+target_link_options(tgen_faulty PRIVATE LINKER:--wrap=tgen_fill_host,--wrap=tgen_file_sync)
+set_target_properties(tgen_faulty PROPERTIES OUTPUT_NAME tgen-mpi
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/faulty)
+
 if(EXISTS ${PROJECT_SOURCE_DIR}/tests/bench/CMakeLists.txt)
     add_subdirectory(tests/bench)
 endif()

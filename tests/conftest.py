@@ -5,7 +5,7 @@ from typing import Callable, Iterator, List
 
 import pytest
 
-from support.launch import PROGRAM, Program
+from support.launch import BUILD_DIR, PROGRAM, Program
 from support.network import keep_to_loopback
 from support.slurm import Cluster, private_cluster, why_unavailable
 
@@ -23,6 +23,15 @@ def tgen(tmp_path: Path) -> Program:
     """The program, run in `tmp_path`: tgen("--dims", "4,4", "-o", "a.h5", ranks=3)."""
     assert PROGRAM.exists(), f"{PROGRAM} is not built: run ./dev build, or set TGEN_PROGRAM"
     return Program(tmp_path)
+
+
+@pytest.fixture
+def faulty(tmp_path: Path) -> Program:
+    """The same, built with the faults of tests/faulty/faults.c."""
+    path = BUILD_DIR / "faulty/tgen-mpi"
+    if not path.exists():
+        pytest.skip(f"{path} is not built: configure with -DTGEN_TESTS=ON")
+    return Program(tmp_path, path)
 
 
 @pytest.fixture

@@ -19,6 +19,17 @@ const tgen_command tgen_commands[] = {
      "  srun tgen-mpi verify w.h5 --written-by report.json\n"
      "  srun tgen-mpi verify w.h5 --repair",
      tgen_verify},
+    {"selftest", NULL, "Check that every rank and every split gives the known answers",
+     "device threads isa json report quiet",
+     "  srun tgen-mpi selftest\n"
+     "  srun tgen-mpi selftest --device gpu --json",
+     tgen_selftest},
+    {"bench", NULL, "Measure each stage beside its limit, and name the bottleneck",
+     "recipe job set dir format grid chunks deflate align hint aggregate device threads slab isa "
+     "json report quiet",
+     "  srun tgen-mpi bench --dir /scratch\n"
+     "  srun tgen-mpi bench --dir /scratch --dims 64Ki,64Ki --dtype bf16 --dist normal",
+     tgen_bench},
 };
 
 const size_t tgen_command_count = TGEN_COUNT_OF(tgen_commands);

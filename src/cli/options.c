@@ -124,6 +124,8 @@ const tgen_option tgen_option_table[] = {
     {"repair", 0, NULL, INTO(repair, read_switch), "Rewrite what differs"},
     {"written-by", 0, "REPORT", INTO(written_by, read_text),
      "Name the rank, host and device that wrote bad data, from the writer's --report"},
+    {"dir", 0, "DIR", INTO(dir, read_text),
+     "Where to write and read (default: the current folder)"},
 
     {.help = "Layout and I/O (never change a value):"},
     {"grid", 0, "P,Q,...", INTO(grid, read_extents),

@@ -50,6 +50,7 @@ typedef struct tgen_options {
 
     bool repair;
     const char *written_by;
+    const char *dir;
 
     bool json, quiet;
     const char *report;

@@ -46,10 +46,10 @@ def environment(extra: Environment = None) -> Dict[str, str]:
     return {**os.environ, **MPI_ENVIRONMENT, **(extra or {})}
 
 
-def command(*args: object, ranks: int = 1) -> List[str]:
+def command(*args: object, ranks: int = 1, program: Path = PROGRAM) -> List[str]:
     """The program's command line. One rank runs with no launcher."""
     launcher = [MPIEXEC, "-n", str(ranks)] if ranks > 1 else []
-    return [*launcher, str(PROGRAM), *map(str, args)]
+    return [*launcher, str(program), *map(str, args)]
 
 
 def session_members(leader: int) -> List[int]:
@@ -107,14 +107,15 @@ class Program:
     `text=False` for bytes.
     """
 
-    def __init__(self, folder: Path):
+    def __init__(self, folder: Path, path: Path = PROGRAM):
         self.folder = folder
+        self.path = path
 
     def __call__(self, *args: object, ranks: int = 1,
                  **options: Any) -> "subprocess.CompletedProcess[Any]":
         """Runs it to the end. Also takes `status` (0; None for any) and `timeout`."""
         options.setdefault("cwd", self.folder)
-        return execute(command(*args, ranks=ranks), **options)
+        return execute(command(*args, ranks=ranks, program=self.path), **options)
 
     def json(self, *args: object, **options: Any) -> Any:
         """Runs it with --json and returns the object."""
@@ -124,4 +125,4 @@ class Program:
               **options: Any) -> "contextlib.AbstractContextManager[subprocess.Popen[Any]]":
         """For `with tgen.start(...) as process:`."""
         options.setdefault("cwd", self.folder)
-        return started(command(*args, ranks=ranks), **options)
+        return started(command(*args, ranks=ranks, program=self.path), **options)

@@ -1,0 +1,156 @@
+/* Sets up the job that is measured, and measures its device. All ranks work at once, as in a job.
+ */
+#include "commands/bench.h"
+
+#include "base/size.h"
+#include "cli/commands.h"
+#include "library/context.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    GPU_PROBE_BYTES = 1 << 30, /* far beyond a GPU's cache, and long beside a launch */
+    COPY_ROUNDS = 4            /* the first also pins the buffers */
+};
+
+tgen_status tgen_bench_pass(tgen_benchmark *bench, tgen_sink sink, tgen_error *err) {
+    memset(bench->digests, 0, bench->plan.array_count * sizeof *bench->digests);
+    tgen_task task = {.plan = &bench->plan,
+                      .sink = sink,
+                      .comm = bench->run->comm,
+                      .trusted = true,
+                      .digests = bench->digests};
+    return tgen_pipeline_run(bench->pipeline, &task, err);
+}
+
+void tgen_bench_keep_best(const tgen_benchmark *bench, double seconds, double *best) {
+    if (bench->bytes > 0 && (double)bench->bytes / seconds > *best)
+        *best = (double)bench->bytes / seconds;
+}
+
+static const tgen_array *largest_array(const tgen_recipe *recipe) {
+    const tgen_array *largest = recipe->arrays[0];
+    for (size_t i = 1; i < recipe->array_count; i++)
+        if (recipe->arrays[i]->bytes > largest->bytes)
+            largest = recipe->arrays[i];
+    return largest;
+}
+
+/* Agreed, which also starts the ranks on the next probe together. */
+static tgen_status probe(const tgen_benchmark *bench, tgen_probe what, double *rate,
+                         tgen_error *err) {
+    const tgen_run *run = bench->run;
+    const tgen_array *array = largest_array(bench->recipe);
+    uint64_t slab = tgen_pipeline_slab_bytes(bench->pipeline);
+    uint64_t size = run->on_gpu && what != TGEN_PROBE_COPY ? GPU_PROBE_BYTES : slab;
+    size = tgen_min(tgen_max(size, array->item_bytes), array->bytes);
+    tgen_status status = TGEN_OK;
+    if (run->on_gpu || what != TGEN_PROBE_COPY)
+        status = tgen_context_probe(run->context, what, array, size, rate, err);
+    return tgen_agree(run->comm, status, err);
+}
+
+static tgen_status note_arrival(void *when, size_t array, const tgen_box *box, const void *data,
+                                tgen_error *err) {
+    (void)array, (void)box, (void)data, (void)err;
+    *(double *)when = tgen_seconds();
+    return TGEN_OK;
+}
+
+/* Agreed. The rate at which a GPU's slabs, generating included, arrive in pinned memory. */
+static tgen_status measure_copy(tgen_benchmark *bench, tgen_error *err) {
+    uint64_t gpus = bench->run->on_gpu;
+    tgen_allreduce(bench->run->comm, &gpus, 1, MPI_SUM);
+    tgen_speed *copy = &bench->speeds[TGEN_STAGE_COPY];
+    tgen_status status = probe(bench, TGEN_PROBE_COPY, &copy->limit, err);
+    for (int round = 0; gpus > 0 && round < COPY_ROUNDS && status == TGEN_OK; round++) {
+        double began = tgen_seconds(), ended = began;
+        status = tgen_bench_pass(bench, (tgen_sink){.self = &ended, .take = note_arrival}, err);
+        if (bench->run->on_gpu)
+            tgen_bench_keep_best(bench, ended - began, &copy->rate);
+    }
+    return status;
+}
+
+static tgen_status measure(tgen_benchmark *bench, tgen_error *err) {
+    const tgen_run *run = bench->run;
+    const char *dir = run->options->dir ? run->options->dir : ".";
+    tgen_run_say(run, "measuring %s as %s in '%s'", tgen_text_of_size(bench->recipe->bytes).text,
+                 tgen_format_name(bench->output.format), dir);
+    tgen_speed *generate = &bench->speeds[TGEN_STAGE_GENERATE];
+    tgen_status status = tgen_bench_files(bench, dir, err);
+    if (status == TGEN_OK)
+        status = probe(bench, TGEN_PROBE_MEMSET, &generate->limit, err);
+    if (status == TGEN_OK)
+        status = probe(bench, TGEN_PROBE_FILL, &generate->rate, err);
+    return status == TGEN_OK ? measure_copy(bench, err) : status;
+}
+
+/* Agreed. Without --dims or --job, the tensor has 64 Mi elements for each rank. */
+static tgen_status build_recipe(const tgen_run *run, tgen_recipe **recipe, tgen_error *err) {
+    const tgen_options *options = run->options;
+    if (!options->job && !json_object_get(options->flags, "dims"))
+        json_object_set_new(options->flags, "dims", json_sprintf("%dKi,64Ki", run->ranks));
+    tgen_status status = tgen_run_build_recipe(run, recipe, err);
+    if (status != TGEN_OK)
+        return status;
+    if ((*recipe)->files)
+        return tgen_refuse(err, "bench measures one shared file, and this job is a set of files");
+    if ((*recipe)->bytes == 0)
+        return tgen_refuse(err, "the tensor is empty, so there is nothing to measure");
+    return TGEN_OK;
+}
+
+static tgen_status prepare(tgen_benchmark *bench, const char *recipe_text, tgen_error *err) {
+    const tgen_run *run = bench->run;
+    const tgen_options *options = run->options;
+    const tgen_recipe *recipe = bench->recipe;
+    bench->plan = (tgen_plan){recipe->arrays, recipe->array_count, run->ranks, options->grid,
+                              .chunks = options->chunks};
+    tgen_status status = tgen_plan_check(&bench->plan, err);
+    if (status != TGEN_OK)
+        return status;
+    bench->bytes = tgen_plan_rank_bytes(&bench->plan, run->rank);
+    bench->pipeline = tgen_pipeline_create(run);
+    bench->digests = calloc(recipe->array_count, sizeof *bench->digests);
+    if (!recipe_text || !bench->pipeline || !bench->digests)
+        return tgen_no_memory(err);
+
+    tgen_output *output = &bench->output;
+    *output = (tgen_output){
+        NULL,           "bench",
+        recipe->arrays, recipe->array_count,
+        recipe_text,    tgen_run_io_options(run, tgen_plan_is_interleaved(&bench->plan))};
+    status = tgen_format_choose(options->format, "bench.h5", &output->format, err);
+    if (status == TGEN_OK && tgen_output_is_sequential(output))
+        return tgen_refuse(err, "bench measures parallel writes, and %s is written by one rank",
+                           tgen_format_name(output->format));
+    uint64_t on_disk;
+    return status == TGEN_OK ? tgen_output_check(output, &on_disk, err) : status;
+}
+
+tgen_status tgen_bench(tgen_run *run, tgen_error *err) {
+    tgen_benchmark bench = {.run = run};
+    tgen_recipe *recipe = NULL;
+    char *recipe_text = NULL;
+    tgen_status status = build_recipe(run, &recipe, err);
+    if (status == TGEN_OK)
+        status = tgen_run_open_device(run, true, err);
+    if (status == TGEN_OK)
+        status = tgen_run_settle_scales(run, recipe, err);
+    if (status == TGEN_OK) {
+        bench.recipe = recipe;
+        recipe_text = tgen_recipe_json(recipe);
+        status = tgen_agree(run->comm, prepare(&bench, recipe_text, err), err);
+    }
+    if (status == TGEN_OK)
+        status = measure(&bench, err);
+    if (status == TGEN_OK)
+        status = tgen_bench_report(&bench, err);
+    tgen_pipeline_free(bench.pipeline);
+    free(bench.digests);
+    free(recipe_text);
+    tgen_recipe_free(recipe);
+    return status;
+}

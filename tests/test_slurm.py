@@ -1,0 +1,85 @@
+"""The main job and every script in slurm/, under a real Slurm."""
+import json
+import re
+
+import pytest
+
+from support.launch import ROOT
+from support.slurm import wait_until
+
+JOB = ["--dims", "101,3000", "--dist", "normal", "--seed", "7"]
+OUTPUT = ["-o", "made.h5", "--report", "report.json"]
+TWO_GPUS_A_NODE = ["--nodes=2", "--ntasks-per-node=2"]
+
+
+@pytest.fixture
+def check_output(tgen, tmp_path):
+    def check(ranks):
+        tgen(*JOB, "-o", "expected.h5")
+        assert (tmp_path / "made.h5").read_bytes() == (tmp_path / "expected.h5").read_bytes()
+        assert json.loads((tmp_path / "report.json").read_text())["ranks"] == ranks
+    return check
+
+
+@pytest.fixture
+def sbatch(slurm, tmp_path):
+    def submit(options, script, *arguments, **more):
+        return slurm.submit("--output=log", *options, ROOT / "slurm" / script, *arguments,
+                            cwd=tmp_path, **more)
+    return submit
+
+
+def test_srun_across_nodes(slurm, tmp_path, check_output):
+    slurm("srun", "--nodes=3", "--ntasks=5", "tgen-mpi", *JOB, *OUTPUT, cwd=tmp_path)
+    check_output(ranks=5)
+
+
+def test_singletons_are_refused(slurm, tmp_path):
+    # Open MPI takes each task for a job of its own when it cannot tell that Slurm started it.
+    result = slurm("srun", "--mpi=none", "--ntasks=3", "env", "-u", "SLURM_NODELIST",
+                   "-u", "SLURM_JOBID", "tgen-mpi", *JOB, *OUTPUT, cwd=tmp_path, status=2)
+    assert result.stderr.count("--mpi=pmix") == 1
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_cpu_script(slurm, sbatch, check_output):
+    assert slurm.finish(sbatch(["--nodes=2"], "cpu.sbatch", *JOB, *OUTPUT)) == 0
+    check_output(ranks=8)
+
+
+@pytest.mark.parametrize("script", ["amd.sbatch", "nvidia.sbatch"])
+def test_gpu_scripts(slurm, sbatch, tmp_path, check_output, script):
+    # The cluster's GPUs are dummies; hide any real one too.
+    hidden = {"HIP_VISIBLE_DEVICES": "-1"}
+    assert slurm.finish(sbatch(TWO_GPUS_A_NODE, script, *JOB, *OUTPUT, env=hidden)) in (2, 3)
+    assert "GPU" in (tmp_path / "log").read_text() and not (tmp_path / "made.h5").exists()
+    assert slurm.finish(sbatch(TWO_GPUS_A_NODE, script, *JOB, *OUTPUT, "--device", "cpu")) == 0
+    check_output(ranks=4)
+
+
+def test_requeue_script_finishes_after_a_signal(slurm, sbatch, tgen, tmp_path):
+    job = ["--dims", "16Mi", "--dist", "normal"]
+    slow = ["--slab", "16Ki", "--checkpoint", "1Mi"]
+    number = sbatch(["--ntasks=3"], "requeue.sbatch", *job, *slow, *OUTPUT)
+    wait_until((tmp_path / "made.h5.partial").exists, "the first round to start")
+    slurm("scancel", "--signal=USR1", f"{number}.0")
+    wait_until(lambda: slurm.job(number)["Restarts"] == "1", "the job to requeue itself", 60)
+    assert slurm.finish(number) == 0
+    tgen(*job, "-o", "expected.h5")
+    assert (tmp_path / "made.h5").read_bytes() == (tmp_path / "expected.h5").read_bytes()
+    assert json.loads((tmp_path / "report.json").read_text())["resumed_bytes"] > 0
+
+
+def test_requeue_script_gives_up_on_a_bad_request(slurm, sbatch):
+    number = sbatch([], "requeue.sbatch", "--dims", "many", "-o", "made.h5")
+    assert slurm.finish(number) == 2
+    assert slurm.job(number)["Restarts"] == "0"
+
+
+def test_selftest_sweep_names_the_node_count_that_fails(slurm, sbatch, faulty, tmp_path):
+    fault = {"PATH": f"{faulty.path.parent}:{slurm.env['PATH']}",
+             "FAULT": "copy", "FAULTY_RANK": "2"}
+    number = sbatch(["--nodes=3", "--ntasks-per-node=1"], "selftest-sweep.sbatch", env=fault)
+    assert slurm.finish(number) == 1
+    rows = re.findall(r"^ +(\d) +(\d) +(passed|FAILED)$", (tmp_path / "log").read_text(), re.M)
+    assert rows == [("1", "1", "passed"), ("2", "2", "passed"), ("3", "3", "FAILED")]
