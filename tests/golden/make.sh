@@ -1,0 +1,18 @@
+#!/bin/sh
+# Makes the golden files in the present folder: tests/golden/make.sh PROGRAM
+#
+# The files in tests/golden are those of release 1.0.0, and every later release must verify them.
+# Never make them again: a new format or stream version gets files of its own beside them.
+set -eu
+tgen=$1
+jobs=$(dirname "$0")
+
+"$tgen" --job "$jobs/tensors.yaml" -o v1.h5
+"$tgen" --job "$jobs/tensors.yaml" -o v1.safetensors
+"$tgen" --job "$jobs/tensors.yaml" -o v1.npz
+"$tgen" --dims 5,33 --dtype f16 --dist normal --seed 1 -o v1.npy
+"$tgen" --dims 5,33 --dtype i16 --dist int:min=-9,max=9 --seed 2 -o v1.raw
+"$tgen" --dims 3,64 --dtype mxfp4 --dist normal --seed 3 --format npy -o v1-folder
+"$tgen" --dims 9,33 --chunks 4,16 --seed 4 -o v1-chunked.h5
+"$tgen" --dims 9,33 --chunks 4,16 --deflate 6 --seed 5 -o v1-deflated.h5
+"$tgen" --job "$jobs/files.yaml" -o v1-dataset
