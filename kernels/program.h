@@ -44,6 +44,12 @@ typedef struct {
     tgen_placement stored; /* in the array as stored, which decides the digest */
 } tgen_span;
 
+/* `size` bytes in a row, from byte `first` of an array that is not sliced. */
+TGEN_INLINE tgen_span tgen_span_of_bytes(uint64_t first, uint64_t size) {
+    tgen_span span = {size, 1, 1, {first, 0, 0}, {first, 0, 0}};
+    return span;
+}
+
 TGEN_INLINE uint64_t tgen_place(const tgen_placement *placement, uint64_t group, uint64_t run) {
     return placement->first + group * placement->group_stride + run * placement->stride;
 }

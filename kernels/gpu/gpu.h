@@ -8,6 +8,7 @@
 extern "C" {
 #endif
 
+#include "base/error.h"
 #include "library/context.h"
 
 typedef struct tgen_gpu tgen_gpu;

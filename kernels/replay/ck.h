@@ -63,6 +63,15 @@ TGEN_STEP(ck_encode, float, uint8_t) { out[0] = tgen_ck_encode(&step->ck.type, i
 /* The table holds every code's value. */
 TGEN_STEP(ck_decode, uint8_t, float) { out[0] = ((const float *)step->table)[(int32_t)in[0]]; }
 
+/* Rounds to f32, or to the f16 that `type` is. Unlike the native steps, it keeps a NaN's sign. */
+TGEN_STEP(ck_input, double, float) {
+    uint32_t half = tgen_bits_f32(tgen_minifloat_snap(&step->ck.type, tgen_round_to_odd(in[0])));
+    uint32_t single = tgen_bits_f32(tgen_canonical_f32((float)in[0]));
+    uint32_t from_f16 = 0 - step->ck.from_f16;
+    uint32_t sign = (uint32_t)(tgen_bits_f64(in[0]) >> 32) & TGEN_SIGN_F32;
+    out[0] = tgen_as_f32((half & from_f16) | (single & ~from_f16) | sign);
+}
+
 /* The f16 bits of a value that f16 holds exactly. */
 TGEN_INLINE uint32_t tgen_ck_f16_bits(float x) {
     uint32_t bits = tgen_bits_f32(x), magnitude = bits & ~TGEN_SIGN_F32;

@@ -13,6 +13,7 @@
     X(ck_angle,           1, 1, float,    float,    1, ONCE)          \
     X(ck_wave,            1, 0, float,    float,    1, ONCE)          \
     X(ck_encode,          1, 0, float,    uint8_t,  1, ONCE)          \
+    X(ck_input,           1, 0, double,   float,    1, ONCE)          \
     X(ck_dither,          1, 0, float,    uint8_t,  1, ONCE)          \
     X(ck_decode,          1, 0, uint8_t,  float,    1, ONCE)          \
     /* rocrand.h */                                                   \

@@ -79,7 +79,7 @@ static tgen_status list_array(const tgen_array *array, tgen_layout layout, const
         status = tgen_no_memory(err);
     for (uint64_t row = 0; row < r->length && status == TGEN_OK; row += BATCH_ROWS) {
         uint64_t rows = tgen_min(r->length - row, BATCH_ROWS);
-        tgen_span span = {rows * row_bytes, 1, 1, .global.first = (r->first + row) * row_bytes};
+        tgen_span span = tgen_span_of_bytes((r->first + row) * row_bytes, rows * row_bytes);
         status = tgen_cpu_fill(cpu, &program, &span, batch, NULL, err);
         for (uint64_t i = 0; i < rows * width && status == TGEN_OK; i++) {
             tgen_rope_column column = tgen_layout_column(

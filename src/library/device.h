@@ -27,9 +27,4 @@ tgen_status tgen_context_load(tgen_context *context, const tgen_array *array, tg
 tgen_status tgen_context_run(tgen_context *context, const tgen_span *span, void *out,
                              uint64_t *digest, tgen_error *err);
 
-/* `size` bytes in a row, from byte `first` of what the program defines. */
-static inline tgen_span tgen_span_of_bytes(uint64_t first, uint64_t size) {
-    return (tgen_span){size, 1, 1, .global.first = first, .stored.first = first};
-}
-
 #endif

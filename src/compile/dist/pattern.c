@@ -14,7 +14,10 @@ static void yield_numbers(tgen_builder *builder, tgen_params *dist, const tgen_n
     double low = INFINITY, high = -INFINITY;
     for (size_t i = 0; i < count; i++) {
         tgen_number x = numbers[i];
-        bits[i] = integers ? (uint64_t)x.integer : tgen_bits_f64(tgen_canonical_f64(x.real));
+        double real = tgen_canonical_f64(x.real);
+        if (builder->target.rounding == TGEN_ROUND_CK)
+            real = copysign(real, x.real); /* CK's fp8 has a NaN of each sign */
+        bits[i] = integers ? (uint64_t)x.integer : tgen_bits_f64(real);
         least = x.integer < least ? x.integer : least;
         most = x.integer > most ? x.integer : most;
         low = fmin(low, x.real);

@@ -19,10 +19,10 @@ static void check_table(const tgen_builder *builder, tgen_params *dist) {
     if (tensor->ndim != 2 || tensor->dims[0] > MAX_POSITIONS)
         tgen_params_refuse(dist, NULL,
                            "needs dims POSITIONS,ROTARY_DIM, with at most 2^52 positions");
-    else if (tensor->dims[1] % 2 != 0 || tensor->dims[1] == 0 ||
-             tensor->dims[1] > TGEN_MAX_ROTARY_DIM)
-        tgen_params_refuse(dist, NULL, "the rotary dim must be even, from 2 to %d",
-                           TGEN_MAX_ROTARY_DIM);
+    else if (tensor->dims[1] < 2 || tensor->dims[1] > TGEN_MAX_ROTARY_DIM)
+        tgen_params_refuse(dist, NULL, "the rotary dim must be from 2 to %d", TGEN_MAX_ROTARY_DIM);
+    else if (tensor->dims[1] % 2 != 0 && builder->program->engine.kind == TGEN_ENGINE_NATIVE)
+        tgen_params_refuse(dist, NULL, "the rotary dim must be even"); /* CK rounds it down */
     if (builder->target.type->kind != TGEN_KIND_FLOAT)
         tgen_params_refuse(dist, NULL, "needs a plain float type, not %s",
                            builder->target.type->name);

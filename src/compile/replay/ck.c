@@ -35,12 +35,13 @@ void tgen_ck_encode_stochastic(tgen_builder *builder, bool values) {
                            target->type->name, is_fp8(target->type) ? " with overflow ieee" : "");
         return;
     }
-    builder->twin |= !target->ck_from_f16;
-    tgen_convert_to_f32(builder);
-    if (target->ck_from_f16)
-        tgen_add_step(builder, TGEN_OP_snap)->format.type =
-            tgen_minifloat_of(tgen_dtype_find("f16"), false);
-    tgen_step *step = add_fp8(builder, TGEN_OP_ck_dither, values);
+    tgen_convert_to_f64(builder);
+    tgen_step *step = tgen_add_step(builder, TGEN_OP_ck_input);
+    step->ck.type = tgen_minifloat_of(tgen_dtype_find("f16"), false);
+    step->ck.from_f16 = target->ck_from_f16;
+    builder->form = TGEN_FORM_F32;
+
+    step = add_fp8(builder, TGEN_OP_ck_dither, values);
     step->ck.seed = target->ck_seed;
     /* An f16 input bound for an OCP type is widened first. */
     step->ck.from_f16 = target->ck_from_f16 && target->type->codes == TGEN_CODES_FNUZ;
@@ -101,7 +102,7 @@ static void add_rotary(tgen_builder *builder, tgen_params *dist) {
     tgen_engine *engine = &builder->program->engine;
     tgen_read_random_layout(builder, dist);
     engine->kind = TGEN_ENGINE_MT19937;
-    engine->words = builder->elements / 2;
+    engine->words = builder->tensor->dims[0] * (builder->tensor->dims[1] / 2);
     if (engine->words > MAX_TABLE_WORDS)
         tgen_params_refuse(dist, NULL, "CK's table is serial, and may have at most 2^24 angles");
     tgen_add_step(builder, TGEN_OP_ck_angle);

@@ -1,0 +1,191 @@
+/* The GPU back end's one translation unit, for AMD and NVIDIA alike: its C interface. */
+#include "kernels/gpu/queue.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { STAGE_BYTES = 16 << 20, DIGEST_THREADS = 1 << 18 };
+
+const char *tgen_gpu_platform(void) { return TGEN_GPU_PLATFORM; }
+
+int tgen_gpu_count(tgen_error *why) {
+    int count = 0;
+    hipError_t result = hipGetDeviceCount(&count);
+    if (result == hipSuccess && count > 0)
+        return count;
+    tgen_error_set(why, "the " TGEN_GPU_PLATFORM " runtime finds no GPU (%s)",
+                   hipGetErrorString(result));
+    return 0;
+}
+
+static tgen_status start(tgen_gpu *gpu, tgen_error *err) {
+    snprintf(gpu->name, sizeof gpu->name, "GPU %d", gpu->device);
+    gpu_call call(gpu);
+    hipDeviceProp_t properties;
+    char bus[32];
+    if (check(gpu, hipGetDeviceProperties(&properties, gpu->device)) &&
+        check(gpu, hipDeviceGetPCIBusId(bus, sizeof bus, gpu->device)))
+        snprintf(gpu->name, sizeof gpu->name, "%s (GPU %d, %s)", properties.name, gpu->device, bus);
+    check(gpu, TGEN_ALLOW_SHARED(general_kernel, MOST_SHARED_BYTES));
+    check(gpu, hipEventCreateWithFlags(&gpu->idle, hipEventDisableTiming));
+    check(gpu, hipHostMalloc((void **)&gpu->host_digests, 2 * sizeof(uint64_t)));
+    if (reserve(gpu, &gpu->digests, 2 * sizeof(uint64_t)))
+        for (int i = 0; i < 2; i++) {
+            check(gpu, hipStreamCreateWithFlags(&gpu->channels[i].stream, hipStreamNonBlocking));
+            gpu->channels[i].digest = (uint64_t *)gpu->digests.bytes + i;
+        }
+    return call.status(err);
+}
+
+tgen_status tgen_gpu_open(int device, tgen_gpu **gpu, tgen_error *err) {
+    int count = tgen_gpu_count(err);
+    if (count == 0)
+        return TGEN_SYSTEM_FAILED;
+    if (device >= count)
+        return tgen_refuse(err, "there is no GPU %d; %d are visible", device, count);
+    *gpu = (tgen_gpu *)calloc(1, sizeof **gpu);
+    if (!*gpu)
+        return tgen_no_memory(err);
+    (*gpu)->device = device;
+    return start(*gpu, err);
+}
+
+static void stop(tgen_gpu *gpu) {
+    gpu_call call(gpu);
+    const device_buffer buffers[] = {gpu->channels[0].stage,
+                                     gpu->channels[1].stage,
+                                     gpu->digests,
+                                     gpu->tables,
+                                     gpu->words,
+                                     gpu->halo};
+    for (const device_buffer &buffer : buffers)
+        check(gpu, hipFree(buffer.bytes));
+    for (const channel &channel : gpu->channels)
+        if (channel.stream)
+            check(gpu, hipStreamDestroy(channel.stream));
+    if (gpu->idle)
+        check(gpu, hipEventDestroy(gpu->idle));
+    check(gpu, hipHostFree(gpu->host_digests));
+}
+
+void tgen_gpu_close(tgen_gpu *gpu) {
+    if (gpu)
+        stop(gpu);
+    free(gpu);
+}
+
+const char *tgen_gpu_name(const tgen_gpu *gpu) { return gpu->name; }
+
+void tgen_gpu_load(tgen_gpu *gpu, const tgen_program *program) {
+    gpu->loaded = program;
+    gpu->uploaded = false;
+}
+
+void *tgen_gpu_alloc_host(tgen_gpu *gpu, size_t size) {
+    gpu_call call(gpu);
+    void *buffer = nullptr;
+    check(gpu, hipHostMalloc(&buffer, tgen_max(size, 1)));
+    return call.status(nullptr) == TGEN_OK ? buffer : nullptr;
+}
+
+void tgen_gpu_free_host(tgen_gpu *gpu, void *buffer) {
+    gpu_call call(gpu);
+    check(gpu, hipHostFree(buffer));
+}
+
+tgen_status tgen_gpu_fill(tgen_gpu *gpu, const tgen_span *span, void *out, void *stream,
+                          tgen_error *err) {
+    gpu_call call(gpu);
+    queue_span(gpu, *span, (uint8_t *)out, (hipStream_t)stream);
+    return call.status(err);
+}
+
+/* Makes a span piece by piece in the channels' stages, and copies and digests it from there. */
+static void queue_staged(tgen_gpu *gpu, const tgen_span &span, uint8_t *out, bool digest) {
+    uint64_t tile_bytes = tgen_program_tile_bytes(gpu->loaded);
+    for (uint64_t done = 0, turn = 0; done < tgen_span_bytes(&span); turn++) {
+        channel &channel = gpu->channels[turn % 2];
+        tgen_span piece = tgen_span_piece(&span, done, tile_bytes, STAGE_BYTES / tile_bytes, 0);
+        if (!reserve(gpu, &channel.stage, STAGE_BYTES + 16))
+            return;
+        uint8_t *stage = channel.stage.bytes + piece.global.first % 16; /* aligns its tiles */
+        queue_span(gpu, piece, stage, channel.stream);
+        if (digest)
+            launch(gpu, digest_kernel,
+                   tgen_min(run_cells(piece) * piece.runs * piece.groups, DIGEST_THREADS), 0,
+                   channel.stream, piece, stage, channel.digest);
+        if (out)
+            check(gpu, hipMemcpyAsync(out + done, stage, tgen_span_bytes(&piece),
+                                      hipMemcpyDeviceToHost, channel.stream));
+        done += tgen_span_bytes(&piece);
+    }
+}
+
+/* Stores nothing but the ragged ends, where a fused kernel's rows are the digest's. */
+static void queue_digest(tgen_gpu *gpu, const tgen_span &span) {
+    fused_kernel kernel = find_digest_kernel(*gpu->loaded);
+    if (!kernel.run || span.runs * span.groups > 1 ||
+        (span.global.first - span.stored.first) % TGEN_DIGEST_ROW_BYTES != 0) {
+        queue_staged(gpu, span, nullptr, true);
+        return;
+    }
+    tiled_run run(span.global.first, span.stored.first, span.run,
+                  tgen_program_tile_bytes(gpu->loaded));
+    const channel &channel = gpu->channels[0];
+    in_turn(gpu, channel.stream,
+            [&] { queue_fused(gpu, kernel, run, (uint8_t *)channel.digest, 0, channel.stream); });
+    queue_staged(gpu, run.head, nullptr, true);
+    queue_staged(gpu, run.tail, nullptr, true);
+}
+
+tgen_status tgen_gpu_fill_host(tgen_gpu *gpu, const tgen_span *span, void *out, uint64_t *digest,
+                               tgen_error *err) {
+    gpu_call call(gpu);
+    for (const channel &channel : gpu->channels)
+        check(gpu, hipMemsetAsync(channel.digest, 0, sizeof(uint64_t), channel.stream));
+    if (out)
+        queue_staged(gpu, *span, (uint8_t *)out, digest != nullptr);
+    else
+        queue_digest(gpu, *span);
+    for (int i = 0; i < 2 && digest; i++)
+        check(gpu, hipMemcpyAsync(gpu->host_digests + i, gpu->channels[i].digest, sizeof(uint64_t),
+                                  hipMemcpyDeviceToHost, gpu->channels[i].stream));
+    for (const channel &channel : gpu->channels)
+        check(gpu, hipStreamSynchronize(channel.stream));
+    if (digest)
+        *digest += gpu->host_digests[0] + gpu->host_digests[1];
+    return call.status(err);
+}
+
+tgen_status tgen_gpu_probe(tgen_gpu *gpu, tgen_probe probe, const tgen_span *span, int count,
+                           double *seconds, tgen_error *err) {
+    gpu_call call(gpu);
+    hipStream_t stream = gpu->channels[0].stream;
+    device_buffer buffer = {};
+    void *host = nullptr;
+    hipEvent_t marks[2] = {};
+    reserve(gpu, &buffer, span->run);
+    if (probe == TGEN_PROBE_COPY)
+        check(gpu, hipHostMalloc(&host, span->run));
+    for (hipEvent_t &mark : marks)
+        check(gpu, hipEventCreateWithFlags(&mark, hipEventDefault));
+    for (int i = 0; i < count && check(gpu, hipEventRecord(marks[0], stream)); i++) {
+        if (probe == TGEN_PROBE_FILL)
+            queue_span(gpu, *span, buffer.bytes, stream);
+        else if (probe == TGEN_PROBE_MEMSET)
+            check(gpu, hipMemsetAsync(buffer.bytes, i + 1, span->run, stream));
+        else
+            check(gpu,
+                  hipMemcpyAsync(host, buffer.bytes, span->run, hipMemcpyDeviceToHost, stream));
+        float milliseconds = 0;
+        check(gpu, hipEventRecord(marks[1], stream));
+        check(gpu, hipEventSynchronize(marks[1]));
+        check(gpu, hipEventElapsedTime(&milliseconds, marks[0], marks[1]));
+        seconds[i] = milliseconds / 1e3;
+    }
+    for (hipEvent_t mark : marks)
+        check(gpu, hipEventDestroy(mark));
+    check(gpu, hipHostFree(host));
+    check(gpu, hipFree(buffer.bytes));
+    return call.status(err);
+}
