@@ -61,14 +61,18 @@ def finite_values(dtype: str) -> np.ndarray:
     return np.unique(table(dtype)[np.isfinite(table(dtype))])
 
 
-def nearest(x: np.ndarray, dtype: str) -> np.ndarray:
-    """Finite values rounded to nearest, ties to even, and saturated."""
+def nearest(x: np.ndarray, dtype: str, saturate: bool = True) -> np.ndarray:
+    """Finite values rounded to nearest, ties to even. f32 and f64 never saturate."""
     if dtype in ("f32", "f64"):
         return x.astype(f"float{dtype[1:]}").astype(np.float64)
     _, mantissa_bits, bias, largest = FLOATS[dtype]
     x = x.astype(np.float64)
     step = 2.0**(np.maximum(np.frexp(x)[1] - 1, 1 - bias) - mantissa_bits)
-    rounded = np.clip(np.rint(x / step) * step, -largest, largest)
+    beyond = np.inf if np.isinf(table(dtype)).any() else np.nan
+    if saturate or np.isfinite(table(dtype)).all():
+        beyond = largest
+    rounded = np.rint(x / step) * step
+    rounded = np.where(np.abs(rounded) > largest, np.copysign(beyond, x), rounded)
     return rounded + 0.0 if dtype.endswith("fnuz") else rounded
 
 
