@@ -1,0 +1,213 @@
+/* Every back end against the known answers, and random blocks against the reference's whole array.
+ */
+#include "base/size.h"
+#include "compile/compile.h"
+#include "kernels/digest.h"
+#include "kernels/program.h"
+#include "library/context.h"
+
+#include <inttypes.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+enum { BLOCKS = 4 };
+
+/* Skips the test where the machine lacks the back end. */
+static tgen_context *open_back_end(const char *name) {
+    tgen_context *context;
+    tgen_error err;
+    bool gpu = strcmp(name, "gpu") == 0;
+    if (gpu && tgen_gpu_count(NULL) == 0)
+        skip();
+    if (tgen_context_create(gpu ? 0 : TGEN_CPU, strcmp(name, "avx2") == 0 ? 3 : 1, &context,
+                            &err) != TGEN_OK)
+        fail_msg("%s", err.message);
+    if (!gpu && tgen_context_set_isa(context, name, NULL) != TGEN_OK) {
+        tgen_context_free(context);
+        skip();
+    }
+    return context;
+}
+
+static tgen_recipe *parse(const char *text) {
+    tgen_recipe *recipe;
+    tgen_error err;
+    if (tgen_recipe_parse(text, &recipe, &err) != TGEN_OK)
+        fail_msg("%s: %s", text, err.message);
+    return recipe;
+}
+
+static uint64_t fill(tgen_context *context, const tgen_array *array, const tgen_box *box,
+                     void *out) {
+    uint64_t digest;
+    tgen_error err;
+    if (tgen_fill_host(context, array, box ? box->start : NULL, box ? box->count : NULL, out,
+                       array->bytes, &digest, &err) != TGEN_OK)
+        fail_msg("%s", err.message);
+    return digest;
+}
+
+static void known_answers(void **state) {
+    tgen_context *context = open_back_end(*state);
+    int wrong = 0;
+    for (size_t i = 0; i < tgen_known_answer_count; i++) {
+        const tgen_known_answer *answer = &tgen_known_answers[i];
+        tgen_recipe *recipe = parse(answer->recipe);
+        uint64_t digest = 0;
+        for (size_t k = 0; k < recipe->array_count; k++)
+            digest += tgen_digest_named(recipe->arrays[k]->name,
+                                        fill(context, recipe->arrays[k], NULL, NULL));
+        if (digest != answer->digest) {
+            print_error("\"%s\" gives 0x%016" PRIx64 "\n", answer->name, digest);
+            wrong++;
+        }
+        tgen_recipe_free(recipe);
+    }
+    tgen_context_free(context);
+    assert_int_equal(wrong, 0);
+}
+
+static uint64_t below(uint64_t *seed, uint64_t limit) {
+    return tgen_mix64(*seed += TGEN_GOLDEN) % limit;
+}
+
+/* Half of the axes are whole, so that runs of every length come up. */
+static tgen_box random_box(const tgen_array *array, uint64_t *seed) {
+    tgen_box box = {0};
+    for (int axis = 0; axis < array->ndim; axis++) {
+        uint64_t length = array->shape[axis];
+        bool whole = below(seed, 2);
+        box.start[axis] = whole ? 0 : below(seed, length);
+        box.count[axis] = whole ? length : 1 + below(seed, length - box.start[axis]);
+    }
+    return box;
+}
+
+static void compare_block(tgen_context *context, const tgen_array *array, const uint8_t *whole,
+                          uint64_t *seed) {
+    tgen_box box = random_box(array, seed);
+    uint64_t size = tgen_box_bytes(array, &box), shift = below(seed, 2) * below(seed, 16);
+    uint8_t *buffer = malloc(size + shift), *out = buffer + shift;
+    assert_non_null(buffer);
+    uint64_t digest = fill(context, array, &box, out), expected = 0;
+    int last = array->ndim - 1;
+    uint64_t run = box.count[last] * array->item_bytes;
+    for (uint64_t done = 0; done < size; done += run) {
+        uint64_t position = box.start[last], stride = array->shape[last], index = done / run;
+        for (int axis = last - 1; axis >= 0; stride *= array->shape[axis--]) {
+            position += (box.start[axis] + index % box.count[axis]) * stride;
+            index /= box.count[axis];
+        }
+        position *= array->item_bytes;
+        if (memcmp(out + done, whole + position, run) != 0)
+            fail_msg("%s differs in the run at byte %" PRIu64,
+                     json_dumps(array->tensor->resolved, 0), position);
+        expected += tgen_digest_plain(whole + position, run, position);
+    }
+    assert_int_equal(digest, expected);
+    assert_int_equal(fill(context, array, &box, NULL), expected);
+    free(buffer);
+}
+
+static void compare_blocks(tgen_context *context, tgen_context *reference, const char *text,
+                           int blocks, uint64_t seed) {
+    tgen_recipe *recipe = parse(text);
+    for (size_t k = 0; k < recipe->array_count; k++) {
+        const tgen_array *array = recipe->arrays[k];
+        uint8_t *whole = malloc(array->bytes);
+        assert_non_null(whole);
+        fill(reference, array, NULL, whole);
+        assert_int_equal(tgen_context_check(context, array, NULL), TGEN_OK);
+        for (int i = 0; i < blocks; i++)
+            compare_block(context, array, whole, &seed);
+        free(whole);
+    }
+    tgen_recipe_free(recipe);
+}
+
+static void blocks_of_known_answers(void **state) {
+    tgen_context *context = open_back_end(*state), *reference = open_back_end("reference");
+    for (size_t i = 0; i < tgen_known_answer_count; i++)
+        compare_blocks(context, reference, tgen_known_answers[i].recipe, BLOCKS, i);
+    tgen_context_free(context);
+    tgen_context_free(reference);
+}
+
+/* Gaps both shorter and longer than a tile, in the tensor and in its slice. */
+static void blocks_of_awkward_shapes(void **state) {
+    static const char *const recipes[] = {
+        "{dims: [3, 5, 7, 3, 5, 11], dtype: u8}",
+        "{dims: [4, 3, 70001], dtype: f16, dist: normal, slice: ':, 1:, 3:50000'}",
+        "{dims: [5, 3Gi, 7], dist: normal, slice: '1:, 2Gi:2147490000, 2:'}",
+        "{dims: [9, 40000], dtype: f64, dist: truncnormal, slice: ':, 100:9000'}",
+        "{dims: [7, 1Mi], dtype: nvfp4, slice: '2:, 64:40000'}",
+        "{dims: [6, 99999], engine: 'ck:threads=12', slice: ':, 5:30000'}",
+        "{dims: [3, 99999], engine: 'xorwow:api=device', dist: normal, slice: ':, 5:30000'}",
+        "{tensors: {x: {dims: [5, 40000]}, t: {dims: [5, 4096], dist: rope}, "
+        "y: {from: x, rotate: {table: t}}}}",
+    };
+    tgen_context *context = open_back_end(*state), *reference = open_back_end("reference");
+    for (size_t i = 0; i < TGEN_COUNT_OF(recipes); i++)
+        compare_blocks(context, reference, recipes[i], 6 * BLOCKS, i);
+    tgen_context_free(context);
+    tgen_context_free(reference);
+}
+
+static void known_answers_use_every_step(void **state) {
+    (void)state;
+    bool used[TGEN_OP_COUNT] = {[TGEN_OP_nv_largest] = true}; /* which makes no stored bytes */
+    for (size_t i = 0; i < tgen_known_answer_count; i++) {
+        tgen_recipe *recipe = parse(tgen_known_answers[i].recipe);
+        for (size_t k = 0; k < recipe->array_count; k++) {
+            tgen_program program;
+            assert_int_equal(tgen_compile(recipe->arrays[k], TGEN_GOAL_STORED, &program, NULL),
+                             TGEN_OK);
+            for (int step = 0; step < program.count; step++)
+                used[program.steps[step].op] = true;
+            tgen_program_free_tables(&program);
+        }
+        tgen_recipe_free(recipe);
+    }
+#define REQUIRE_USED(name, ...) assert_true(used[TGEN_OP_##name]);
+    TGEN_ALL_STEPS(REQUIRE_USED)
+}
+
+static void single_draws_are_the_streams(void **state) {
+    (void)state;
+    enum { COUNT = 20000 };
+    static double stream[COUNT], drawn[COUNT];
+    tgen_context *context = open_back_end("reference");
+    tgen_recipe *recipe = parse("{dims: [20000], dtype: f64, dist: normal, seed: 3, key: k}");
+    fill(context, recipe->arrays[0], NULL, stream);
+    for (uint64_t seed = 0, i = 0; i < 50; i++) {
+        uint64_t first = below(&seed, COUNT), count = i % 2 ? 1 : below(&seed, COUNT - first);
+        tgen_draw_normals(3, "k", first, count, drawn);
+        assert_memory_equal(drawn, stream + first, count * sizeof *drawn);
+    }
+    tgen_recipe_free(recipe);
+    tgen_context_free(context);
+}
+
+#define ON(back_end, test)                                                                         \
+    { #test " on " back_end, test, NULL, NULL, back_end }
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        ON("reference", known_answers),
+        ON("baseline", known_answers),
+        ON("avx2", known_answers),
+        ON("avx512", known_answers),
+        ON("gpu", known_answers),
+        ON("avx2", blocks_of_known_answers),
+        ON("gpu", blocks_of_known_answers),
+        ON("baseline", blocks_of_awkward_shapes),
+        ON("avx2", blocks_of_awkward_shapes),
+        ON("gpu", blocks_of_awkward_shapes),
+        cmocka_unit_test(known_answers_use_every_step),
+        cmocka_unit_test(single_draws_are_the_streams),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
