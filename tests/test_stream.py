@@ -1,0 +1,98 @@
+"""The product's bytes and digests against the numpy program written from docs/stream.md."""
+import numpy as np
+import pytest
+
+from reference import stream
+from support.tensors import Made, same_bits
+
+# Each window holds the edge of a tile.
+WINDOWS = [(0, "data", 0), (2**64 - 1, "layers.0.größe", 2**32 - 9001), (7, "k", 2**40 - 4000),
+           (0x123456789abcdef, "x" * 70, 2**59 - 16385)]
+LENGTH = 17001
+SAMPLE = np.r_[0:LENGTH:13, LENGTH - 1]
+REALS = [("uniform", {"min": 0, "max": 1}), ("uniform", {"min": -0.1, "max": 1e3 / 3}),
+         ("uniform", {"min": 0.7, "max": 0.7000002}), ("normal", {"mean": 0, "std": 1}),
+         ("normal", {"mean": -0.3, "std": 0.02}), ("lognormal", {"mean": 0.1, "std": 1.1}),
+         ("lognormal", {"mean": 0, "std": 300}), ("exponential", {"rate": 0.3})]
+# Ranges either side of the change to two words, and ones that reject often.
+RANGES = [("i8", -100, 100), ("i32", -5, 2**24 - 5), ("i32", 0, 2**24 + 1), ("u32", 0, 16711936),
+          ("i64", -2**63, 1), ("u64", 5, 3 << 62)]
+BYTES = {"u8": 0xff, "bf16": 0xff, "u32": 0xff, "f64": 0xff, "e3m2": 0x3f, "bool": 1}
+RECIPES = {
+    **{f"real{n}-{dtype}": (dtype, {"name": name, **keys}) for n, (name, keys) in enumerate(REALS)
+       for dtype in ("f32", "f64")},
+    **{f"int{n}": (dtype, f"int:min={low},max={high}")
+       for n, (dtype, low, high) in enumerate(RANGES)},
+    **{f"bits-{dtype}": (dtype, "bits") for dtype in BYTES},
+    "bernoulli": ("bool", "bernoulli:p=0.3"),
+    "modified": ("f32", "const:value=1,zeros=0.2,outliers=0.3,outlier_scale=5,specials=0.1,"
+                        "special=nan"),
+    "i16": ("i16", "normal:std=5000"),
+    "i32": ("i32", "normal:std=1e8"),
+}
+
+
+@pytest.fixture(scope="module", params=WINDOWS, ids=lambda window: f"at{window[2]}")
+def window(request):
+    """The tensors, their key, and the indices of the sample."""
+    seed, key, start = request.param
+    made = Made({name: {"dims": [2**60 - 1], "slice": f"{start}:{start + LENGTH}", "key": key,
+                        "seed": str(seed), "dtype": dtype, "dist": dist}
+                 for name, (dtype, dist) in RECIPES.items()}, ranks=3)
+    return made, stream.key_of(seed, key), start + SAMPLE
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+@pytest.mark.parametrize("n", range(len(REALS)))
+def test_reals(window, n, dtype):
+    made, key, index = window
+    name, keys = REALS[n]
+    expected = getattr(stream, name)(key, index, dtype == "f64", **keys)
+    assert made.stored[f"real{n}-{dtype}"][SAMPLE].tobytes() == expected.tobytes()
+
+
+def test_integers(window):
+    made, key, index = window
+    for n, (_, low, high) in enumerate(RANGES):
+        assert made[f"int{n}"][SAMPLE].tolist() == stream.integers(key, index, low, high).tolist()
+    for dtype, std in (("i16", 5000), ("i32", 1e8)):
+        drawn = stream.normal(key, index, dtype == "i32", 0, std)
+        assert np.array_equal(made[dtype][SAMPLE], np.rint(drawn))
+
+
+def test_bits(window):
+    made, key, index = window
+    for dtype, mask in BYTES.items():
+        items = made.stored[f"bits-{dtype}"][SAMPLE]
+        word, byte = np.divmod(np.add.outer(index * items.itemsize, range(items.itemsize)).flat, 4)
+        assert np.array_equal(items.view(np.uint8), stream.words(key, word) >> 8 * byte & mask)
+
+
+def test_shares(window):
+    made, key, index = window
+    assert np.array_equal(made["bernoulli"][SAMPLE], stream.chosen(key, index, 0.3))
+    shares = [stream.chosen(key, index, *choice) for choice in [(0.2, 2), (0.1, 5), (0.3, 4)]]
+    assert same_bits(made["modified"][SAMPLE], np.select(shares, [0, np.nan, 5], 1))
+
+
+def test_digests():
+    made = Made({"odd": {"dims": [1031, 3], "dtype": "u8"}, "empty": {"dims": [0]},
+                 "cut": {"dims": [90, 700], "slice": "3:80,5:-2", "dtype": "f16"},
+                 "zeros": {"dims": [5000], "dist": "const:value=0"},
+                 "rope": {"dims": [99, 10], "dist": "rope", "dtype": "f64"},
+                 "blocks": {"dims": [33, 48], "dtype": "nvfp4", "tensor_scale": 2}}, ranks=4)
+    arrays = {name: items.tobytes() for name, items in made.stored.items()}
+    assert made.report["digest"] == f"{stream.digest_of_all(arrays):016x}"
+    assert [tensor["name"] for tensor in made.report["tensors"]] == list(made.tensors)
+    for tensor in made.report["tensors"]:
+        name = tensor["name"]
+        parts = {part: data for part, data in arrays.items() if part.startswith(f"{name}/")}
+        expected = stream.digest_of_all(parts) if parts else stream.digest(arrays[name])
+        assert tensor["digest"] == f"{expected:016x}", name
+
+
+@pytest.mark.parametrize("word, reach", [(np.uint32, 6.66), (np.uint64, 8.57)])
+def test_extreme_words_give_finite_normals_as_far_out_as_stated(word, reach):
+    extremes = np.array([0, np.iinfo(word).max], word)
+    radius = np.hypot(*stream.normal_pair(extremes, extremes, 0, 1))
+    assert radius[0] == pytest.approx(reach, abs=0.005) and 0 < radius[1] < 1e-3
