@@ -2,7 +2,7 @@
 # manual.sh PROGRAM: prints the man page, made from the --help of each of the program's commands.
 set -eu
 program=$1
-unset ARGP_HELP_FMT
+export ARGP_HELP_FMT=no-dup-args-note
 
 # to_roff [TITLE]: one --help. With a title it is a command's section, without the shared parts.
 to_roff() {

@@ -29,6 +29,13 @@ def sbatch(slurm, tmp_path):
     return submit
 
 
+@pytest.fixture
+def fault(slurm, faulty):
+    """The environment of a job in which one rank has a fault."""
+    return lambda name, rank: {"PATH": f"{faulty.path.parent}:{slurm.env['PATH']}",
+                               "FAULT": name, "FAULTY_RANK": str(rank)}
+
+
 def test_srun_across_nodes(slurm, tmp_path, check_output):
     slurm("srun", "--nodes=3", "--ntasks=5", "tgen-mpi", *JOB, *OUTPUT, cwd=tmp_path)
     check_output(ranks=5)
@@ -57,16 +64,15 @@ def test_gpu_scripts(slurm, sbatch, tmp_path, check_output, script):
     check_output(ranks=4)
 
 
-def test_requeue_script_finishes_after_a_signal(slurm, sbatch, tgen, tmp_path):
-    job = ["--dims", "16Mi", "--dist", "normal"]
-    slow = ["--slab", "16Ki", "--checkpoint", "1Mi"]
-    number = sbatch(["--ntasks=3"], "requeue.sbatch", *job, *slow, *OUTPUT)
-    wait_until((tmp_path / "made.h5.partial").exists, "the first round to start")
+def test_requeue_script_finishes_after_a_signal(slurm, sbatch, fault, tmp_path, check_output):
+    number = sbatch(["--ntasks=3"], "requeue.sbatch", *JOB, *OUTPUT, "--checkpoint", "256Ki",
+                    env=fault("stall", 1))
+    log = tmp_path / "log"
+    wait_until(lambda: log.exists() and "stalled" in log.read_text(), "the first checkpoint")
     slurm("scancel", "--signal=USR1", f"{number}.0")
     wait_until(lambda: slurm.job(number)["Restarts"] == "1", "the job to requeue itself", 60)
     assert slurm.finish(number) == 0
-    tgen(*job, "-o", "expected.h5")
-    assert (tmp_path / "made.h5").read_bytes() == (tmp_path / "expected.h5").read_bytes()
+    check_output(ranks=3)
     assert json.loads((tmp_path / "report.json").read_text())["resumed_bytes"] > 0
 
 
@@ -76,10 +82,9 @@ def test_requeue_script_gives_up_on_a_bad_request(slurm, sbatch):
     assert slurm.job(number)["Restarts"] == "0"
 
 
-def test_selftest_sweep_names_the_node_count_that_fails(slurm, sbatch, faulty, tmp_path):
-    fault = {"PATH": f"{faulty.path.parent}:{slurm.env['PATH']}",
-             "FAULT": "copy", "FAULTY_RANK": "2"}
-    number = sbatch(["--nodes=3", "--ntasks-per-node=1"], "selftest-sweep.sbatch", env=fault)
+def test_selftest_sweep_names_the_node_count_that_fails(slurm, sbatch, fault, tmp_path):
+    number = sbatch(["--nodes=3", "--ntasks-per-node=1"], "selftest-sweep.sbatch",
+                    env=fault("copy", 2))
     assert slurm.finish(number) == 1
     rows = re.findall(r"^ +(\d) +(\d) +(passed|FAILED)$", (tmp_path / "log").read_text(), re.M)
     assert rows == [("1", "1", "passed"), ("2", "2", "passed"), ("3", "3", "FAILED")]

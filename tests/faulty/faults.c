@@ -1,11 +1,14 @@
-/* Broken hardware for the tests of `selftest` and `bench`. The linker's --wrap puts these functions
- * into build/faulty/tgen-mpi in place of the real ones; the product has no such switch.
+/* Broken hardware for the tests of `selftest`, `bench` and the batch scripts. The linker's --wrap
+ * puts these functions into build/faulty/tgen-mpi in place of the real ones; the product has no
+ * such switch.
  *
  * FAULT names the fault, and FAULTY_RANK the one rank that has it. */
 #include "io/io.h"
 #include "library/context.h"
+#include "run/stop.h"
 #include "run/world.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -41,5 +44,10 @@ tgen_status __wrap_tgen_fill_host(tgen_context *context, const tgen_array *array
 tgen_status __wrap_tgen_file_sync(tgen_file *file, tgen_error *err) {
     if (has_fault("slow-disk"))
         sleep(4);
+    if (has_fault("stall") && !getenv("SLURM_RESTART_COUNT")) {
+        fputs("stalled until a signal comes\n", stderr);
+        while (!tgen_stop_signal())
+            usleep(10000);
+    }
     return __real_tgen_file_sync(file, err);
 }

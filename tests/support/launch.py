@@ -53,12 +53,18 @@ def command(*args: object, ranks: int = 1, program: Path = PROGRAM) -> List[str]
 
 
 def session_members(leader: int) -> List[int]:
-    """The processes in the session that `leader` began. mpiexec gives each rank its own group."""
-    members = []
-    for pid in (int(entry.name) for entry in Path("/proc").glob("[0-9]*")):
-        with contextlib.suppress(ProcessLookupError):
-            if os.getsid(pid) == leader:
-                members.append(pid)
+    """The session that `leader` began, and its descendants: MPICH gives each rank a new session."""
+    parents, members = {}, []
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            _state, parent, _group, session = (
+                (entry / "stat").read_bytes().rpartition(b")")[2].split()[:4])
+            if int(session) == leader:
+                members.append(int(entry.name))
+            else:
+                parents[int(entry.name)] = int(parent)
+    for member in members:  # which grows meanwhile
+        members += [pid for pid, parent_pid in parents.items() if parent_pid == member]
     return members
 
 
