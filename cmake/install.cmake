@@ -41,6 +41,6 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 if(MPI_C_LIBRARIES MATCHES openmpi)
-    set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin) # even a run with no launcher starts its daemon
+    set(CPACK_DEBIAN_PACKAGE_DEPENDS openmpi-bin) # for mpiexec
 endif()
 include(CPack)

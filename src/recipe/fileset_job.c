@@ -70,7 +70,7 @@ static tgen_status keep_tensors_of_format(tgen_job *job, const char *format, tge
     const char *name;
     const json_t *own;
     void *next;
-    json_object_foreach_safe (job->tensors, next, name, own) {
+    json_object_foreach_safe(job->tensors, next, name, own) {
         const json_t *formats = json_object_get(own, "formats");
         if (!formats)
             formats = json_object_get(job->defaults, "formats");
@@ -141,7 +141,7 @@ static void drop_differences(json_t *settings, const json_t *other) {
     const char *key;
     json_t *value;
     void *next;
-    json_object_foreach_safe (settings, next, key, value) {
+    json_object_foreach_safe(settings, next, key, value) {
         const json_t *counterpart = json_object_get(other, key);
         if (json_is_object(value))
             drop_differences(value, counterpart);
