@@ -131,7 +131,8 @@ const char *tgen_text_scan_number(const char *text, tgen_number *number) {
         number->real = -number->real;
         number->integer = -number->integer;
     }
-    if (!number->is_integer || !tgen_int_in_range(number->integer) || (negative && !number->integer))
+    if (!number->is_integer || !tgen_int_in_range(number->integer) ||
+        (negative && !number->integer))
         *number = (tgen_number){.real = number->real};
     return text;
 }

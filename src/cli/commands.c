@@ -19,6 +19,12 @@ const tgen_command tgen_commands[] = {
      "  srun tgen-mpi verify w.h5 --written-by report.json\n"
      "  srun tgen-mpi verify w.h5 --repair",
      tgen_verify},
+    {"info", "FILE", "Show what a file or dataset holds, and the command that makes it again",
+     "stats plot tensor as-job hint json quiet",
+     "  tgen-mpi info w.h5\n"
+     "  srun tgen-mpi info w.h5 --stats --json\n"
+     "  tgen-mpi info model.safetensors --tensor '*.layers.0.*' --plot layer0.png",
+     tgen_info},
     {"selftest", NULL, "Check that every rank and every split gives the known answers",
      "device threads isa json report quiet",
      "  srun tgen-mpi selftest\n"

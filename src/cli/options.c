@@ -127,6 +127,14 @@ const tgen_option tgen_option_table[] = {
     {"dir", 0, "DIR", INTO(dir, read_text),
      "Where to write and read (default: the current folder)"},
 
+    {.help = "What to show:"},
+    {"stats", 0, NULL, INTO(stats, read_switch),
+     "Read every value, and add min, max, mean, deviation, NaN count and a histogram"},
+    {"plot", 0, "FILE.png", INTO(plot, read_text), "Draw heat maps and histograms from a sample"},
+    {"tensor", 0, "PATTERN", INTO(tensor, read_text),
+     "Only the tensors whose names match, as in 'layers.0.*'"},
+    {"as-job", 0, NULL, INTO(as_job, read_switch), "Print only the stored recipe, as a job file"},
+
     {.help = "Layout and I/O (never change a value):"},
     {"grid", 0, "P,Q,...", INTO(grid, read_extents),
      "Ranks along each axis (default: even, contiguous shards)"},

@@ -52,6 +52,9 @@ typedef struct tgen_options {
     const char *written_by;
     const char *dir;
 
+    bool stats, as_job;
+    const char *plot, *tensor;
+
     bool json, quiet;
     const char *report;
 } tgen_options;
