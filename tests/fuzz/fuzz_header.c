@@ -1,0 +1,28 @@
+/* The JSON at the head of a safetensors file, in a sidecar or npz entry, and in a manifest. */
+#include "check.h"
+#include "dataset/manifest.h"
+#include "io/record.h"
+
+#include <stdlib.h>
+
+typedef tgen_status parser(const char *, size_t, tgen_record *, json_t **, tgen_error *);
+
+static void check_record(parser *parse, const char *text, size_t size) {
+    tgen_record record = {0};
+    json_t *json = NULL;
+    if (parse(text, size, &record, &json, NULL) == TGEN_OK)
+        require(record.recipe && json, "a record has a recipe");
+    free(record.recipe);
+    json_decref(json);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    const char *text = (const char *)data;
+    check_record(tgen_record_parse, text, size);
+    check_record(tgen_safetensors_parse, text, size);
+    tgen_manifest manifest;
+    if (tgen_manifest_parse(text, size, &manifest, NULL) == TGEN_OK)
+        require(manifest.recipe && manifest.recipe->files, "a manifest has a set of files");
+    tgen_manifest_free(&manifest);
+    return 0;
+}

@@ -1,0 +1,68 @@
+"""Writes a fuzzer's first inputs, from the project's own jobs and files: seeds.py TARGET FOLDER."""
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any, Dict, Iterator, List, Union
+
+import yaml  # type: ignore[import]
+
+ROOT = Path(__file__).resolve().parents[2]
+GOLDEN = ROOT / "tests" / "golden"
+Inputs = Iterator[Union[str, bytes]]
+
+# Inputs that once failed belong in these two lists.
+DIMS = ["1024,4096", "(8, 4Ki)\n0:8,-4:\nbf16\na/b\nk", "2x1e3x0\n...,5", "3Ti,96\n-1,32:64\nmxfp4",
+        "4*8,(7+1)//2\nNone:3\nint4\nw.{0..3}.{q,k}"]
+JOBS = ["params: {n: 2*m, m: 4}\ntensors:\n  a: &a {dims: [n, 32]}\n  b{00..n}: {<<: *a, key: a}"]
+
+
+def known_tensors() -> List[Dict[str, Any]]:
+    """The known answers use every engine, distribution and type."""
+    source = re.sub(r'"\s+"', "", (ROOT / "src/compile/known_answers.c").read_text())
+    return [yaml.safe_load("{dims: [3, 96], " + keys + "}")
+            for keys in re.findall(r'ONE\("(.*?)"\)', source)]
+
+
+def dims() -> Inputs:
+    yield from DIMS
+
+
+def dist() -> Inputs:
+    order = "dist dtype engine dims round seed overflow store_as scale_round tensor_scale".split()
+    for tensor in known_tensors():
+        yield "\n".join(str(tensor.get(key, "")) for key in order)
+
+
+def job() -> Inputs:
+    yield from JOBS
+    yield from map(yaml.safe_dump, known_tensors())
+    for path in sorted([*ROOT.glob("jobs/*.yaml"), *GOLDEN.glob("*.yaml")]):
+        yield re.sub(r"#.*", "", path.read_text())
+
+
+def recipe() -> Inputs:
+    for settings in [*known_tensors(), *(yaml.safe_load(path.read_text())
+                                         for path in sorted(GOLDEN.glob("*.yaml")))]:
+        yield json.dumps({"stream_version": 1, "format_version": 1, **settings})
+
+
+def config() -> Inputs:
+    for case in json.loads((ROOT / "tests/vectors/rope.json").read_text())["cases"]:
+        yield json.dumps(case["config"])
+
+
+def header() -> Inputs:
+    yield from (path.read_bytes() for path in sorted(GOLDEN.rglob("*.json")))
+    data = (GOLDEN / "v1.safetensors").read_bytes()
+    yield data[8:8 + int.from_bytes(data[:8], "little")]
+
+
+def file() -> Inputs:
+    yield from ((GOLDEN / name).read_bytes() for name in ("v1.safetensors", "v1.npz"))
+
+
+if __name__ == "__main__":
+    targets = {make.__name__: make for make in (dims, dist, job, recipe, config, header, file)}
+    for number, seed in enumerate(targets[sys.argv[1]]()):
+        Path(sys.argv[2], str(number)).write_bytes(seed.encode() if isinstance(seed, str) else seed)
