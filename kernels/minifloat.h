@@ -41,7 +41,7 @@ TGEN_INLINE uint32_t tgen_minifloat_encode(const tgen_minifloat *type, float x) 
 TGEN_INLINE float tgen_minifloat_snap(const tgen_minifloat *type, float x) {
     uint32_t bits = tgen_bits_f32(x), magnitude = bits & ~TGEN_SIGN_F32;
     uint32_t code = tgen_minifloat_round(type, magnitude);
-    uint32_t subnormal = tgen_bits_f32((float)(int32_t)code * type->tiny);
+    uint32_t subnormal = tgen_bits_f32(tgen_as_f32(magnitude) + type->rounder - type->rounder);
     uint32_t value = (int32_t)magnitude < (int32_t)type->least_normal
                          ? subnormal
                          : (code << type->dropped) + type->rebias;
@@ -57,9 +57,10 @@ TGEN_INLINE float tgen_minifloat_dither(const tgen_minifloat *type, float x, uin
                                                                           << type->dropped;
     /* A type with f32's own exponent range needs no separate rule for subnormals. */
     uint32_t boundary = type->rebias ? type->least_normal : 0;
-    float units = tgen_as_f32(magnitude) * (type->rebias ? 1.0f / type->tiny : 0.0f);
+    float unit = tgen_as_f32(type->rebias ? tgen_bits_f32(type->tiny) : 0x3f800000);
+    float units = tgen_as_f32(magnitude) * (1.0f / unit);
     float whole = floorf(units), chance = (float)(int32_t)(word >> 8) * 0x1p-24f;
-    float subnormal = (chance < units - whole ? whole + 1.0f : whole) * type->tiny;
+    float subnormal = (chance < units - whole ? whole + 1.0f : whole) * unit;
     uint32_t value = (int32_t)magnitude < (int32_t)boundary ? tgen_bits_f32(subnormal) : normal;
     return x != x ? x : tgen_as_f32(value | (bits & TGEN_SIGN_F32));
 }

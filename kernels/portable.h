@@ -102,6 +102,25 @@ TGEN_INLINE uint64_t tgen_f64_to_i52(double x) {
     return tgen_bits_f64(x + 0x1.8p52) - tgen_bits_f64(0x1.8p52);
 }
 
+/* (x & keep) | set. NVIDIA's compiler would spend two instructions on two constants. */
+TGEN_INLINE uint32_t tgen_and_or(uint32_t x, uint32_t keep, uint32_t set) {
+#ifdef __CUDA_ARCH__
+    asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(x) : "r"(keep), "r"(set));
+    return x;
+#else
+    return (x & keep) | set;
+#endif
+}
+
+/* Bit 30. As a float's, it says that the magnitude is not below 2, which a GPU tests at once. */
+TGEN_INLINE bool tgen_second_bit(uint32_t x) {
+#ifdef __CUDA_ARCH__
+    return !(fabsf(tgen_as_f32(x)) < 2.0f);
+#else
+    return (int32_t)(x << 1) < 0;
+#endif
+}
+
 /* The correctly rounded square root of 2^-100 < x < 2^100. On NVIDIA these are the instructions of
  * sqrtf itself, less its branch for other arguments, which costs normals a tenth of their speed. */
 TGEN_INLINE float tgen_sqrt_moderate(float x) {

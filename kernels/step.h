@@ -15,7 +15,7 @@ enum { TGEN_CHUNK = 2048 };
 #define TGEN_OP_NAME(name, ...) TGEN_OP_##name,
 typedef enum { TGEN_ALL_STEPS(TGEN_OP_NAME) TGEN_OP_COUNT } tgen_op;
 
-enum { TGEN_PARITY_TERMS = 8, TGEN_FEISTEL_ROUNDS = 8 };
+enum { TGEN_FEISTEL_ROUNDS = 8 };
 
 /* x -> scale x + shift, kept within [low, high] by the steps that say so. */
 typedef struct {
@@ -74,7 +74,6 @@ typedef struct tgen_step {
         struct {
             uint64_t stride, length;
         } axis;
-        uint64_t parity_strides[TGEN_PARITY_TERMS];
         struct {
             uint64_t quads, distinct; /* 16-byte units in a block; different blocks */
             uint32_t random_bytes;

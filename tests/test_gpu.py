@@ -81,6 +81,7 @@ def test_queued_fills_on_two_streams_equal_the_cpus(library, contexts):
     ("lognormal", "float64", "LogNormalDouble", 1e-13),
 ])
 def test_curand_host_order(library, contexts, dist, dtype, function, tolerance, offset):
+    offset -= offset % 2 if "normal" in dist else 0
     curand, generator = ctypes.CDLL("libcurand.so.10"), c_void_p()
     count, seed, philox = 1_000_000, 0xfedcba9876543210, 161
     out = torch.empty(count, dtype=getattr(torch, dtype), device="cuda")

@@ -4,6 +4,8 @@
 #include "kernels/cpu/philox.h"
 #include "kernels/steps/all.h"
 
+enum { CACHE_LINE = 64, DRAW_LANES = 16 };
+
 #define CALL_ONCE(call) call
 #define CALL_RETRY(call) any |= rejected[g] = !(call)
 
@@ -22,61 +24,86 @@
     }
 TGEN_ALL_STEPS(LOOP)
 
-TGEN_INLINE void set_counter(uint32_t *words, size_t stride, uint64_t low, uint64_t high) {
-    words[0] = (uint32_t)low;
-    words[stride] = (uint32_t)(low >> 32);
-    words[2 * stride] = (uint32_t)high;
-    words[3 * stride] = (uint32_t)(high >> 32);
-}
-
 static void seed(tgen_tile_state *state, uint64_t key, uint32_t stream, uint64_t tile) {
-    uint32_t *words = (uint32_t *)state;
-    for (size_t lane = 0; lane < TGEN_LANES; lane++)
-        set_counter(words + lane, TGEN_LANES, tile * TGEN_LANES | lane,
-                    tgen_stream_counter(stream, 0));
-    for (size_t lane = 0; lane < TGEN_LANES; lane += TGEN_LOOP_UNIT)
-        tgen_philox_unit(key, words + lane, TGEN_LANES);
-}
-
-static void draw(tgen_tile_state *restrict state, uint32_t *restrict words) {
-    for (size_t lane = 0; lane < TGEN_LANES; lane++) {
-        tgen_quad s = {
-            {state->w[0][lane], state->w[1][lane], state->w[2][lane], state->w[3][lane]}};
-        tgen_quad draws = tgen_lane_draw(&s);
-        for (size_t i = 0; i < 4; i++) {
-            state->w[i][lane] = s.w[i];
-            words[i * TGEN_LANES + lane] = draws.w[i];
+    for (size_t lane = 0; lane < TGEN_LANES; lane += TGEN_LOOP_UNIT) {
+        tgen_counters unit;
+        for (size_t k = 0; k < TGEN_LOOP_UNIT; k++) {
+            unit.low[k] = tile * TGEN_LANES + lane + k;
+            unit.high[k] = tgen_stream_counter(stream, 0);
+        }
+        tgen_philox_unit(key, &unit);
+        for (size_t k = 0; k < TGEN_LOOP_UNIT; k++) {
+            state->w[0][lane + k] = (uint32_t)unit.low[k];
+            state->w[1][lane + k] = (uint32_t)(unit.low[k] >> 32);
+            state->w[2][lane + k] = (uint32_t)unit.high[k];
+            state->w[3][lane + k] = (uint32_t)(unit.high[k] >> 32);
         }
     }
 }
 
-TGEN_INLINE void interleave(const uint32_t *restrict unit, size_t each, uint32_t *restrict words) {
-    for (size_t k = 0; k < TGEN_LOOP_UNIT; k++)
-        for (size_t i = 0; i < each; i++)
-            words[k * each + i] = unit[i * TGEN_LOOP_UNIT + k];
+/* Spread out like this, the fetches overlap with arithmetic that touches no new memory. */
+TGEN_INLINE void fetch_some(tgen_ahead *ahead, size_t lines) {
+    if (ahead->next < ahead->end)
+        for (size_t line = 0; line < lines; line++, ahead->next += CACHE_LINE)
+            __builtin_prefetch((const void *)ahead->next); // NOLINT(performance-no-int-to-ptr)
+}
+
+TGEN_INLINE void draw_lane(tgen_tile_state *restrict state, uint32_t *restrict words, size_t lane) {
+    tgen_quad s = {{state->w[0][lane], state->w[1][lane], state->w[2][lane], state->w[3][lane]}};
+    tgen_quad draws = tgen_lane_draw(&s);
+    TGEN_UNROLL
+    for (size_t i = 0; i < 4; i++) {
+        state->w[i][lane] = s.w[i];
+        words[i * TGEN_LANES + lane] = draws.w[i];
+    }
+}
+
+static void draw(tgen_tile_state *restrict state, uint32_t *restrict words, tgen_ahead *ahead) {
+    tgen_ahead wanted = *ahead;
+    for (size_t first = 0; first < TGEN_LANES; first += DRAW_LANES) {
+        fetch_some(&wanted, DRAW_LANES * sizeof(tgen_quad) / CACHE_LINE);
+        TGEN_SIMD()
+        for (size_t k = 0; k < DRAW_LANES; k++)
+            draw_lane(state, words, first + k);
+    }
+    *ahead = wanted;
+}
+
+/* Writes the first `each` words of every result. */
+TGEN_INLINE void store_words(const tgen_counters *unit, size_t each, uint32_t *restrict words) {
+    for (size_t k = 0; k < TGEN_LOOP_UNIT; k++) {
+        memcpy(words + k * each, &unit->low[k], each == 1 ? 4 : 8);
+        if (each == 4)
+            memcpy(words + k * each + 2, &unit->high[k], 8);
+    }
 }
 
 static void retry_words(const tgen_step *step, uint32_t attempt, uint64_t base,
                         const uint32_t *places, uint32_t count, uint32_t each, uint32_t *words) {
     for (size_t done = 0; done < count; done += TGEN_LOOP_UNIT) {
-        uint32_t unit[4 * TGEN_LOOP_UNIT];
-        for (size_t k = 0; k < TGEN_LOOP_UNIT; k++)
-            set_counter(unit + k, TGEN_LOOP_UNIT, base + places[done + k],
-                        tgen_stream_counter(step->stream, attempt));
-        tgen_philox_unit(step->key, unit, TGEN_LOOP_UNIT);
-        interleave(unit, each, words + done * each);
+        tgen_counters unit;
+        for (size_t k = 0; k < TGEN_LOOP_UNIT; k++) {
+            unit.low[k] = base + places[done + k];
+            unit.high[k] = tgen_stream_counter(step->stream, attempt);
+        }
+        tgen_philox_unit(step->key, &unit);
+        store_words(&unit, each, words + done * each);
     }
 }
 
-static void philox(const tgen_engine *engine, uint64_t first, uint32_t count, uint32_t *words) {
+static void philox(const tgen_engine *shared, uint64_t first, uint32_t count, uint32_t *words,
+                   tgen_ahead *ahead) {
+    const tgen_engine engine = *shared;
     for (size_t done = 0; done < count; done += TGEN_LOOP_UNIT) {
-        uint32_t unit[4 * TGEN_LOOP_UNIT];
+        tgen_counters unit;
         for (size_t k = 0; k < TGEN_LOOP_UNIT; k++) {
-            tgen_counter counter = tgen_engine_counter(engine, first + done + k);
-            set_counter(unit + k, TGEN_LOOP_UNIT, counter.low, counter.high);
+            tgen_counter counter = tgen_engine_counter(&engine, first + done + k);
+            unit.low[k] = counter.low;
+            unit.high[k] = counter.high;
         }
-        tgen_philox_unit(engine->seed, unit, TGEN_LOOP_UNIT);
-        interleave(unit, 4, words + 4 * done);
+        fetch_some(ahead, sizeof unit / CACHE_LINE);
+        tgen_philox_unit(engine.seed, &unit);
+        store_words(&unit, 4, words + 4 * done);
     }
 }
 

@@ -17,6 +17,11 @@ typedef struct {
     uint64_t ones[TGEN_DIGEST_COLUMNS + 1]; /* the "+ 1" terms of all earlier columns */
 } tgen_digest_keys;
 
+/* Addresses that will be written soon. A core alone cannot keep memory busy by its stores. */
+typedef struct {
+    uintptr_t next, end;
+} tgen_ahead;
+
 /* Takes `count` elements through a step. One that retries also marks each element in `rejected`,
  * and returns non-zero if it marked any. */
 typedef uint32_t tgen_step_loop(const tgen_step *step, uint64_t base, uint32_t count,
@@ -28,7 +33,7 @@ typedef struct {
     tgen_step_loop *steps[TGEN_OP_COUNT];
     void (*seed)(tgen_tile_state *state, uint64_t key, uint32_t stream, uint64_t tile);
     /* The next 4 x TGEN_LANES words of the tile. */
-    void (*draw)(tgen_tile_state *state, uint32_t *words);
+    void (*draw)(tgen_tile_state *state, uint32_t *words, tgen_ahead *ahead);
     /* The first `each` words of a retry, for each of the elements base + places[k]. */
     void (*retry_words)(const tgen_step *step, uint32_t attempt, uint64_t base,
                         const uint32_t *places, uint32_t count, uint32_t each, uint32_t *words);
@@ -36,7 +41,8 @@ typedef struct {
     uint64_t (*digest)(const tgen_digest_keys *keys, const void *bytes, uint64_t count,
                        uint64_t first);
     /* A replayed Philox's quads from number `first` on. */
-    void (*philox)(const tgen_engine *engine, uint64_t first, uint32_t count, uint32_t *words);
+    void (*philox)(const tgen_engine *engine, uint64_t first, uint32_t count, uint32_t *words,
+                   tgen_ahead *ahead);
     /* One segment of `width` lanes, which is 1 or TGEN_STRANDS. */
     void (*lanes)(const tgen_engine *engine, const tgen_lanes_batch *batch, uint32_t lane,
                   uint32_t segment, uint32_t *words, int width);

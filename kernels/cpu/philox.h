@@ -5,8 +5,10 @@
 
 #include "kernels/cpu/loops.h"
 
-/* tgen_philox_unit replaces TGEN_LOOP_UNIT counters with their results. Word i of number k is at
- * words[i * stride + k]. */
+/* The halves of counters, which tgen_philox_unit replaces with those of their results. */
+typedef struct {
+    _Alignas(64) uint64_t low[TGEN_LOOP_UNIT], high[TGEN_LOOP_UNIT];
+} tgen_counters;
 
 #ifdef __AVX2__
 #include <immintrin.h>
@@ -17,11 +19,18 @@
 typedef uint64_t tgen_wide __attribute__((vector_size(64)));
 #define MULTIPLY_LOW(a, m) ((tgen_wide)_mm512_mul_epu32((__m512i)(a), _mm512_set1_epi64(m)))
 #define SWAP_HALVES(a) ((tgen_wide)_mm512_shuffle_epi32((__m512i)(a), _MM_PERM_CDAB))
+#define JOIN(a, b) _mm512_mask_blend_epi32(0xaaaa, (__m512i)(a), (__m512i)SWAP_HALVES(b))
 #else
 typedef uint64_t tgen_wide __attribute__((vector_size(32)));
 #define MULTIPLY_LOW(a, m) ((tgen_wide)_mm256_mul_epu32((__m256i)(a), _mm256_set1_epi64x(m)))
 #define SWAP_HALVES(a) ((tgen_wide)_mm256_shuffle_epi32((__m256i)(a), 0xb1))
+#define JOIN(a, b) _mm256_blend_epi32((__m256i)(a), (__m256i)SWAP_HALVES(b), 0xaa)
 #endif
+
+enum {
+    TGEN_WIDE_LANES = sizeof(tgen_wide) / sizeof(uint64_t),
+    TGEN_PHILOX_SETS = 2 /* in flight, to hide the multiply's latency */
+};
 
 TGEN_INLINE void tgen_philox_round(tgen_wide c[4], uint64_t key, uint32_t round) {
     tgen_wide p = MULTIPLY_LOW(c[0], TGEN_PHILOX_M0), q = MULTIPLY_LOW(c[2], TGEN_PHILOX_M1);
@@ -31,35 +40,36 @@ TGEN_INLINE void tgen_philox_round(tgen_wide c[4], uint64_t key, uint32_t round)
     c[3] = p;
 }
 
-TGEN_INLINE void tgen_philox_unit(uint64_t key, uint32_t *words, size_t stride) {
-    for (size_t k = 0; k < TGEN_LOOP_UNIT; k += sizeof(tgen_wide) / sizeof *words) {
-        tgen_wide even[4], odd[4];
+TGEN_INLINE void tgen_philox_unit(uint64_t key, tgen_counters *unit) {
+    for (size_t k = 0; k < TGEN_LOOP_UNIT; k += (size_t)TGEN_PHILOX_SETS * TGEN_WIDE_LANES) {
+        tgen_wide *low = (tgen_wide *)(unit->low + k), *high = (tgen_wide *)(unit->high + k);
+        tgen_wide c[TGEN_PHILOX_SETS][4];
         TGEN_UNROLL
-        for (size_t i = 0; i < 4; i++) {
-            memcpy(&even[i], words + i * stride + k, sizeof even[i]);
-            odd[i] = even[i] >> 32;
+        for (size_t set = 0; set < TGEN_PHILOX_SETS; set++) {
+            c[set][1] = SWAP_HALVES(c[set][0] = low[set]);
+            c[set][3] = SWAP_HALVES(c[set][2] = high[set]);
         }
         TGEN_UNROLL
         for (uint32_t round = 0; round < TGEN_PHILOX_ROUNDS; round++) {
-            tgen_philox_round(even, key, round);
-            tgen_philox_round(odd, key, round);
+            TGEN_UNROLL
+            for (size_t set = 0; set < TGEN_PHILOX_SETS; set++)
+                tgen_philox_round(c[set], key, round);
         }
         TGEN_UNROLL
-        for (size_t i = 0; i < 4; i++) {
-            tgen_wide both = (even[i] & UINT32_MAX) | odd[i] << 32;
-            memcpy(words + i * stride + k, &both, sizeof both);
+        for (size_t set = 0; set < TGEN_PHILOX_SETS; set++) {
+            low[set] = (tgen_wide)JOIN(c[set][0], c[set][1]);
+            high[set] = (tgen_wide)JOIN(c[set][2], c[set][3]);
         }
     }
 }
 
 #else
 
-TGEN_INLINE void tgen_philox_unit(uint64_t key, uint32_t *words, size_t stride) {
+TGEN_INLINE void tgen_philox_unit(uint64_t key, tgen_counters *unit) {
     for (size_t k = 0; k < TGEN_LOOP_UNIT; k++) {
-        tgen_quad result = tgen_philox(key, tgen_join(words[k], words[stride + k]),
-                                       tgen_join(words[2 * stride + k], words[3 * stride + k]));
-        for (size_t i = 0; i < 4; i++)
-            words[i * stride + k] = result.w[i];
+        tgen_quad result = tgen_philox(key, unit->low[k], unit->high[k]);
+        unit->low[k] = tgen_join(result.w[0], result.w[1]);
+        unit->high[k] = tgen_join(result.w[2], result.w[3]);
     }
 }
 

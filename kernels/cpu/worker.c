@@ -15,7 +15,7 @@ static void native_words(tgen_worker *worker, int index, uint64_t first, uint32_
     for (uint64_t at = cursor->next_word; at != first + count; at += DRAW_WORDS) {
         if (at % TGEN_TILE == 0)
             worker->loops->seed(&cursor->state, step->key, step->stream, at / TGEN_TILE);
-        worker->loops->draw(&cursor->state, words + (at < first ? 0 : at - first));
+        worker->loops->draw(&cursor->state, words + (at < first ? 0 : at - first), &worker->ahead);
     }
     cursor->next_word = first + count;
 }
@@ -30,9 +30,10 @@ static const uint32_t *replay_words(tgen_worker *worker, uint64_t first, uint32_
         for (uint32_t k = 0; k < count; k++)
             words[k] = tgen_engine_listed(engine, first + k);
     } else if (engine->offset % 4 == 0) {
-        worker->loops->philox(engine, first / 4, count / 4, words);
+        worker->loops->philox(engine, first / 4, count / 4, words, &worker->ahead);
     } else {
-        worker->loops->philox(engine, first / 4, count / 4 + TGEN_LOOP_UNIT, worker->words);
+        worker->loops->philox(engine, first / 4, count / 4 + TGEN_LOOP_UNIT, worker->words,
+                              &worker->ahead);
         return worker->words + engine->offset % 4;
     }
     return words;

@@ -28,6 +28,7 @@ typedef struct {
     double window[3][TGEN_CHUNK]; /* the halo step's input */
     tgen_cursor cursors[TGEN_MAX_STEPS];
     uint64_t result_chunk, window_chunk; /* what those two hold, or TGEN_NO_CHUNK */
+    tgen_ahead ahead;
     const tgen_loops *loops;
     const tgen_program *program;
     const tgen_shared_words *shared;

@@ -148,7 +148,8 @@ TGEN_DEVICE void pick_runs(const general_job &job, const uint8_t *bytes, uint64_
     }
 }
 
-static __global__ __launch_bounds__(THREADS, 4) void general_kernel(const general_job job) {
+static __global__
+__launch_bounds__(THREADS, TGEN_GENERAL_BLOCKS) void general_kernel(const general_job job) {
     extern __shared__ packet<uint8_t, 16> shared[];
     uint8_t *values = (uint8_t *)shared, *words = values + 2 * VALUE_BYTES;
     uint32_t group = blockIdx.x / job.group_tiles;

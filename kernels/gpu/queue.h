@@ -10,6 +10,7 @@
 enum {
     LAUNCH_TILES = 1 << 22,   /* keeps a launch's threads countable in 32 bits */
     SCRATCH_BYTES = 64 << 20, /* for a lanes engine's words, and again for a halo step's input */
+    CK_THREADS = 1 << 16,     /* enough to keep memory busy; each more is one more jump */
     LONG_RUN_TILES = 256      /* a run of this many is worth launches of its own */
 };
 
@@ -146,9 +147,11 @@ static void queue_ck_uniform(tgen_gpu *gpu, const tiled_run &run, uint8_t *out,
         tgen_lanes_batch batch =
             tgen_lanes_plan(&job.engine, run.first_tile * TGEN_TILE + done, count - done);
         job.out = out + done * sizeof(float);
-        launch(gpu, ck_uniform_kernel,
-               batch.lanes / TGEN_STRANDS * tgen_ceil_div(batch.rows, TGEN_SEGMENT_ROWS), 0, stream,
-               job, batch);
+        uint64_t across = batch.lanes / TGEN_STRANDS;
+        uint64_t segments = tgen_ceil_div(batch.rows, TGEN_SEGMENT_ROWS);
+        uint64_t each = tgen_ceil_div(segments, tgen_ceil_div(CK_THREADS, across));
+        launch(gpu, ck_uniform_kernel, across * tgen_ceil_div(segments, each), 0, stream, job,
+               batch, (uint32_t)each);
         done += batch.count;
     }
 }

@@ -16,12 +16,14 @@ __global__ __launch_bounds__(THREADS) void lanes_kernel(const tgen_engine engine
                        words, 1);
 }
 
-/* CK's uniform fill in f32, four lanes to a thread. The batch starts and ends at a multiple of 4.
- */
+/* CK's uniform fill in f32. A thread is four lanes, for `segments` segments in a row, so that it
+ * jumps only once. The batch starts and ends at a multiple of 4. */
 static __global__ __launch_bounds__(THREADS) void ck_uniform_kernel(const fused_job job,
-                                                                    const tgen_lanes_batch batch) {
+                                                                    const tgen_lanes_batch batch,
+                                                                    uint32_t segments) {
     using Values = packet<float, TGEN_STRANDS>;
-    uint32_t across = batch.lanes / TGEN_STRANDS, segment = (uint32_t)thread_number() / across;
+    uint32_t across = batch.lanes / TGEN_STRANDS;
+    uint32_t segment = (uint32_t)thread_number() / across * segments;
     uint32_t lane = batch.first_lane + (uint32_t)thread_number() % across * TGEN_STRANDS;
     uint64_t row = (uint64_t)segment * TGEN_SEGMENT_ROWS;
     if (row >= batch.rows)
@@ -29,7 +31,7 @@ static __global__ __launch_bounds__(THREADS) void ck_uniform_kernel(const fused_
     tgen_strands s;
     tgen_lanes_start(TGEN_ENGINE_CK, &job.engine, &batch, lane, segment, s, TGEN_STRANDS);
     uint64_t at = (batch.first_row + row) * job.engine.lanes + lane - batch.first;
-    uint32_t rows = tgen_min_u32((uint32_t)(batch.rows - row), TGEN_SEGMENT_ROWS);
+    uint32_t rows = tgen_min_u32((uint32_t)(batch.rows - row), segments * TGEN_SEGMENT_ROWS);
 #pragma unroll 4
     for (uint32_t done = 0; done < rows; done++, at += job.engine.lanes) {
         uint32_t words[TGEN_STRANDS];
@@ -54,6 +56,7 @@ __global__ __launch_bounds__(THREADS) void philox_kernel(const fused_job job) {
     using Values = packet<typename row<Source>::Out, 4>;
     tgen_engine engine = job.engine;
     engine.kind = Kind;
+    engine.group = 4;
     uint64_t first = (uint64_t)blockIdx.x * (TGEN_TILE / 4) + threadIdx.x;
 #pragma unroll 4
     for (uint32_t k = 0; k < TGEN_TILE / 4; k += THREADS) {

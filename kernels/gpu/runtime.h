@@ -8,6 +8,8 @@
 #define TGEN_GPU_PLATFORM "cuda"
 #define TGEN_SHUFFLE_XOR(value, mask) __shfl_xor_sync(0xffffffffU, value, mask)
 
+#define TGEN_GENERAL_BLOCKS 4 /* at once on a multiprocessor, which limits its registers */
+
 #define hipDeviceGetPCIBusId cudaDeviceGetPCIBusId
 #define hipDeviceProp_t cudaDeviceProp
 #define hipError_t cudaError_t
@@ -50,6 +52,7 @@
 
 #define TGEN_GPU_PLATFORM "hip"
 #define TGEN_SHUFFLE_XOR(value, mask) __shfl_xor(value, mask)
+#define TGEN_GENERAL_BLOCKS 2 /* more would spill registers to scratch memory */
 #define TGEN_ALLOW_SHARED(kernel, bytes) hipSuccess
 #endif
 

@@ -37,7 +37,11 @@ typedef struct {
 TGEN_INLINE tgen_counter tgen_engine_counter(const tgen_engine *engine, uint64_t quad) {
     quad += engine->offset / 4;
     tgen_counter plain = {quad, engine->subsequence};
-    tgen_counter curand = {quad / TGEN_CURAND_LANES, quad % TGEN_CURAND_LANES};
+    /* Its lanes take turns, each for a group of one quad or of two. */
+    uint32_t second = engine->group / 8;
+    uint64_t turn = quad >> second;
+    tgen_counter curand = {turn / TGEN_CURAND_LANES << second | (quad & second),
+                           turn % TGEN_CURAND_LANES};
     return engine->kind == TGEN_ENGINE_CURAND ? curand : plain;
 }
 

@@ -24,16 +24,10 @@ TGEN_STEP(identity, uint64_t, uint64_t) {
     out[0] = tgen_divide(column.quotient, step->axis.length).remainder == column.remainder;
 }
 
-/* +1 where the coordinates have an even sum, else -1. That sum has the parity of the flat index
- * plus its quotient by the stride of each axis that an axis of even length follows. */
+/* Turns 1 into -1 and back where the index's quotient by the stride is odd. */
 TGEN_STEP(parity, uint64_t, uint64_t) {
-    uint32_t sum = at.i + (uint32_t)at.base;
-    TGEN_UNROLL
-    for (int term = 0; term < TGEN_PARITY_TERMS; term++) {
-        tgen_at quotient = tgen_divide(at, step->parity_strides[term]).quotient;
-        sum += quotient.i + (uint32_t)quotient.base;
-    }
-    out[0] = (uint64_t)(int64_t)(1 - 2 * (int32_t)(sum & 1));
+    uint64_t odd = tgen_index(tgen_divide(at, step->axis.stride).quotient) & 1;
+    out[0] = in[0] ^ (0 - 2 * odd);
 }
 
 TGEN_STEP(affine_i64, uint64_t, uint64_t) { out[0] = in[0] * step->i64.scale + step->i64.shift; }

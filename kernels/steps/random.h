@@ -57,9 +57,9 @@ TGEN_STEP(normal_f32, float, float) {
     float radius = tgen_sqrt_moderate(-tgen_log_f32(tgen_open_unit_f32(words[0])));
     uint32_t w = words[1];
     radius = tgen_as_f32(tgen_bits_f32(radius * step->f32.scale) ^ (w & TGEN_SIGN_F32));
-    tgen_sincos_f32 t = tgen_quarter_f32(tgen_as_f32((w & 0x7fffff) | 0x3f800001) - 1.5f);
+    tgen_sincos_f32 t = tgen_quarter_f32(tgen_as_f32(tgen_and_or(w, 0x7fffff, 0x3f800001)) - 1.5f);
     float x = fmaf(radius, t.cos, step->f32.shift), y = fmaf(radius, t.sin, step->f32.shift);
-    bool swap = (w & 0x40000000) != 0;
+    bool swap = tgen_second_bit(w);
     out[0] = swap ? y : x;
     out[1] = swap ? x : y;
 }

@@ -122,7 +122,7 @@ const tgen_known_answer tgen_known_answers[] = {
     {"curand bits u32", ONE("dtype: u32, dist: bits, engine: 'philox:api=curand'"),
      0x26ee5e349083c29e},
     {"curand uniform f64", ONE("dtype: f64, dist: uniform, engine: 'philox:api=curand'"),
-     0xe8092a8f38743aa2},
+     0x8d54ed5d71b046de},
     {"xorwow normal f32", ONE("dtype: f32, dist: normal, engine: 'xorwow:offset=3'"),
      0xc114f8999ef2241c},
     {"xorwow uniform f64",

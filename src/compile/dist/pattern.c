@@ -119,18 +119,22 @@ void tgen_dist_identity(tgen_builder *builder, tgen_params *dist) {
     tgen_yield_integers(builder, dist, 0, 1);
 }
 
+/* The coordinates' sum has the parity of the flat index plus its quotient by the stride of each
+ * axis that an axis of even length follows. */
 void tgen_dist_checkerboard(tgen_builder *builder, tgen_params *dist) {
+    enum { MOST_EVEN_AXES = 12 };
     const tgen_tensor *tensor = builder->tensor;
-    uint64_t *strides = tgen_add_step(builder, TGEN_OP_parity)->parity_strides;
-    int terms = 0;
-    for (int axis = 1; axis < tensor->ndim; axis++)
-        if (tensor->dims[axis] % 2 == 0 && terms++ < TGEN_PARITY_TERMS)
-            strides[terms - 1] = tgen_axis_stride(tensor, axis - 1);
-    if (terms > TGEN_PARITY_TERMS)
-        tgen_params_refuse(dist, NULL, "at most %d axes after the first may have an even length",
-                           TGEN_PARITY_TERMS);
-    for (; terms < TGEN_PARITY_TERMS; terms++)
-        strides[terms] = UINT64_MAX; /* every quotient is 0 */
+    tgen_add_step(builder, TGEN_OP_constant)->i64.shift = 1;
+    add_axis_step(builder, TGEN_OP_parity, 1, 2);
+    for (int axis = 1, even = 0; axis < tensor->ndim; axis++) {
+        if (tensor->dims[axis] % 2 != 0)
+            continue;
+        if (++even > MOST_EVEN_AXES)
+            tgen_params_refuse(dist, NULL,
+                               "at most %d axes after the first may have an even length",
+                               MOST_EVEN_AXES);
+        add_axis_step(builder, TGEN_OP_parity, tgen_axis_stride(tensor, axis - 1), 2);
+    }
     tgen_yield_integers(builder, dist, -1, 1);
 }
 

@@ -60,6 +60,15 @@ static int read_engine(tgen_engine *source, tgen_params *engine) {
     return api;
 }
 
+/* cuRAND's lanes make four values a turn, and its offset counts values instead of words. */
+static void order_as_curand(tgen_engine *source, tgen_params *engine, uint32_t values) {
+    uint32_t words = source->group / values;
+    if (source->offset % values != 0 || source->offset > INT64_MAX)
+        tgen_params_refuse(engine, "offset", "must be below 2^63 for cuRAND, and even for normals");
+    source->offset *= words;
+    source->group = 4 * words;
+}
+
 static void replay(tgen_builder *builder, tgen_params *engine, tgen_params *dist,
                    tgen_engine_kind kind) {
     const tgen_dtype *type = builder->target.type;
@@ -84,6 +93,8 @@ static void replay(tgen_builder *builder, tgen_params *engine, tgen_params *dist
     else
         values = add_reals(builder, dist, ops, api);
     source->group = tgen_op_shape_of(builder->program->steps[0].op).words / TGEN_CHUNK * values;
+    if (api == API_CURAND)
+        order_as_curand(source, engine, values);
 }
 
 void tgen_replay_philox(tgen_builder *builder, tgen_params *engine, tgen_params *dist) {
