@@ -22,9 +22,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from reference.stream import DRAWS, LANES  # noqa: E402
 from support.launch import Program, command, started  # noqa: E402
 
-# Every test that dieharder calls good, but for those that read a gigabyte or more (13, 17, 203) or
-# must be run once for each of many sizes (200 to 202).
-QUICK = [0, 1, 2, 3, 4, 8, 9, 10, 11, 12, 15, 16, 100, 101, 102, 204, 205, 206, 207, 208, 209]
+# Every test that dieharder calls good, but for the slowest (13, 17, 203, 204) and those that must
+# be run once for each of many sizes (200 to 202).
+QUICK = [0, 1, 2, 3, 4, 8, 9, 10, 11, 12, 15, 16, 100, 101, 102, 205, 206, 207, 208, 209]
 TENSORS, WORDS = 256, 1 << 17
 Words = Iterator[np.ndarray]
 
