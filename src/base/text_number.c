@@ -96,7 +96,7 @@ static void copy_literal(const char *text, char *literal, size_t *offsets) {
 static const char *scan_unsigned(const char *text, tgen_number *number) {
     if (text[0] == '.' && is_word(text[1]) && !is_digit(text[1])) /* YAML's .inf and .nan */
         text++;
-    char literal[MAX_LITERAL + 1], *end;
+    char literal[MAX_LITERAL + 1] = "", *end;
     size_t offsets[MAX_LITERAL + 1];
     copy_literal(text, literal, offsets);
     *number = (tgen_number){.real = read_real(literal, &end)};

@@ -40,7 +40,7 @@ tgen_status tgen_job_locate(const tgen_job *job, const void *value, const void *
 tgen_status tgen_job_read_variables(tgen_job *job, json_t *section, tgen_error *err);
 
 /* Reads every tensor's settings, and lays the tensors out. */
-tgen_status tgen_job_resolve(const tgen_job *job, tgen_recipe **recipe, tgen_error *err);
+tgen_status tgen_job_resolve(const tgen_job *job, tgen_recipe **result, tgen_error *err);
 
 /* The same for one tensor, whose `name` is set. `numbers` maps the names of the recipe's tensors to
  * their places. A rotated tensor must come after the others. `weight` is that of its settings. */
@@ -48,7 +48,7 @@ tgen_status tgen_job_resolve_tensor(const tgen_job *job, tgen_recipe *recipe, co
                                     tgen_tensor *tensor, size_t *weight, tgen_error *err);
 
 /* Makes the recipe of a job that has `files`. */
-tgen_status tgen_job_resolve_files(tgen_job *job, tgen_recipe **recipe, tgen_error *err);
+tgen_status tgen_job_resolve_files(tgen_job *job, tgen_recipe **result, tgen_error *err);
 void tgen_fileset_free(struct tgen_fileset *files);
 
 /* Builds the recipe of a job's text, which may be NULL when there are only flags. */

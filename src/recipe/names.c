@@ -132,7 +132,7 @@ tgen_status tgen_name_expand(const char *pattern, const json_t *variables, uint6
     name->text[0] = '\0';
     size_t used = 0;
     uint64_t period = *count;
-    for (int i = 0; i <= last && index < *count; i++) {
+    for (int i = 0; i <= last && index < *count && groups[i].count > 0; i++) {
         period /= groups[i].count;
         used += (size_t)print_group(name->text + used, sizeof name->text - used, &groups[i],
                                     index / period % groups[i].count);
