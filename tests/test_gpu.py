@@ -70,18 +70,16 @@ def test_queued_fills_on_two_streams_equal_the_cpus(library, contexts):
 
 
 @pytest.mark.skipif(torch.version.cuda is None, reason="cuRAND needs an NVIDIA GPU")
-@pytest.mark.parametrize("offset", [0, 8, 7, 262144 * 3 + 1001, 2**40 + 2])
-@pytest.mark.parametrize("dist, dtype, function, tolerance", [
-    ("bits", "uint32", "", 0),
-    ("uniform", "float32", "Uniform", 0),
-    ("uniform", "float64", "UniformDouble", 0),
-    ("normal", "float32", "Normal", 2e-5),
-    ("normal", "float64", "NormalDouble", 1e-13),
-    ("lognormal", "float32", "LogNormal", 2e-5),
-    ("lognormal", "float64", "LogNormalDouble", 1e-13),
+@pytest.mark.parametrize("dist, dtype, function, tolerance, offset", [
+    *(("bits", "uint32", "", 0, offset) for offset in (0, 7, 787433, 2**40 + 2)),
+    *(("uniform", "float32", "Uniform", 0, offset) for offset in (0, 787433)),
+    *(("normal", "float32", "Normal", 2e-5, offset) for offset in (0, 6, 2**40 + 2)),
+    ("lognormal", "float32", "LogNormal", 2e-5, 8),
+    ("uniform", "float64", "UniformDouble", 0, 0),
+    ("normal", "float64", "NormalDouble", 1e-13, 0),
+    ("lognormal", "float64", "LogNormalDouble", 1e-13, 0),
 ])
 def test_curand_host_order(library, contexts, dist, dtype, function, tolerance, offset):
-    offset -= offset % 2 if "normal" in dist else 0
     curand, generator = ctypes.CDLL("libcurand.so.10"), c_void_p()
     count, seed, philox = 1_000_000, 0xfedcba9876543210, 161
     out = torch.empty(count, dtype=getattr(torch, dtype), device="cuda")

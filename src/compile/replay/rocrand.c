@@ -60,12 +60,12 @@ static int read_engine(tgen_engine *source, tgen_params *engine) {
     return api;
 }
 
-/* cuRAND's lanes make four values a turn, and its offset counts values instead of words. */
+/* cuRAND's lanes make four values a turn. Its offset skips values in f32, but not in f64. */
 static void order_as_curand(tgen_engine *source, tgen_params *engine, uint32_t values) {
     uint32_t words = source->group / values;
-    if (source->offset % values != 0 || source->offset > INT64_MAX)
-        tgen_params_refuse(engine, "offset", "must be below 2^63 for cuRAND, and even for normals");
-    source->offset *= words;
+    if (source->offset % values != 0 || (source->offset != 0 && words > 1))
+        tgen_params_refuse(engine, "offset",
+                           "cuRAND's is not replayed for f64, nor an odd one for normals");
     source->group = 4 * words;
 }
 
