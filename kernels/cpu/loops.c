@@ -6,6 +6,20 @@
 
 enum { CACHE_LINE = 64, DRAW_LANES = 16 };
 
+/* In one loop, a pair's chain of dependent operations is too long for a core to overlap with the
+ * next pair's. */
+TGEN_INLINE void normals_in_two_loops(const tgen_step *step, size_t pairs,
+                                      const uint32_t *restrict words, float *restrict out) {
+    _Alignas(CACHE_LINE) float radii[TGEN_CHUNK / 2];
+    _Alignas(CACHE_LINE) uint32_t angles[TGEN_CHUNK / 2];
+    for (size_t g = 0; g < pairs; g++) {
+        radii[g] = tgen_normal_radius(words[2 * g]);
+        angles[g] = words[2 * g + 1];
+    }
+    for (size_t g = 0; g < pairs; g++)
+        tgen_normal_turn(step, radii[g], angles[g], out + 2 * g);
+}
+
 #define CALL_ONCE(call) call
 #define CALL_RETRY(call) any |= rejected[g] = !(call)
 
@@ -16,6 +30,10 @@ enum { CACHE_LINE = 64, DRAW_LANES = 16 };
                                 void *restrict out, uint32_t *restrict rejected TGEN_UNUSED) {     \
         const tgen_step step = *shared;                                                            \
         size_t groups = (size_t)(count / TGEN_LOOP_UNIT) * (TGEN_LOOP_UNIT / (group));             \
+        if (TGEN_OP_##name == TGEN_OP_normal_f32) {                                                \
+            normals_in_two_loops(&step, groups, words, out);                                       \
+            return 0;                                                                              \
+        }                                                                                          \
         uint32_t any = 0, i = 0;                                                                   \
         for (size_t g = 0; g < groups; g++, i += (group))                                          \
             CALL_##kind(tgen_step_##name(&step, (tgen_at){base, i}, words + g * (taken),           \
@@ -109,7 +127,19 @@ static void philox(const tgen_engine *shared, uint64_t first, uint32_t count, ui
 
 TGEN_INLINE uint64_t dot(const uint8_t *bytes, const uint32_t *keys, size_t count) {
     uint64_t sum = 0;
-    for (size_t k = 0; k < count; k++) {
+    size_t k = 0;
+#ifdef __AVX2__
+    tgen_wide sums = {0}, pairs, factors;
+    for (; k + sizeof pairs / 4 <= count; k += sizeof pairs / 4) {
+        memcpy(&pairs, bytes + 4 * k, sizeof pairs);
+        memcpy(&factors, keys + k, sizeof factors);
+        sums +=
+            MULTIPLY_LOW(pairs, factors) + MULTIPLY_LOW(SWAP_HALVES(pairs), SWAP_HALVES(factors));
+    }
+    for (int lane = 0; lane < TGEN_WIDE_LANES; lane++)
+        sum += sums[lane];
+#endif
+    for (; k < count; k++) {
         uint32_t word;
         memcpy(&word, bytes + 4 * k, sizeof word);
         sum += (uint64_t)word * keys[k];

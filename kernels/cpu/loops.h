@@ -13,7 +13,7 @@ typedef struct {
 } tgen_tile_state;
 
 typedef struct {
-    uint32_t column[TGEN_DIGEST_COLUMNS];
+    _Alignas(64) uint32_t column[TGEN_DIGEST_COLUMNS];
     uint64_t ones[TGEN_DIGEST_COLUMNS + 1]; /* the "+ 1" terms of all earlier columns */
 } tgen_digest_keys;
 

@@ -1,9 +1,10 @@
-/* Philox for many counters at once. Compilers do not find x86's widening multiply in plain C, so
- * there the rounds are written with it; elsewhere this is a loop around tgen_philox. */
+/* Philox for many counters at once: on x86 in its own vectors, elsewhere a loop around tgen_philox.
+ */
 #ifndef TGEN_KERNELS_CPU_PHILOX_H
 #define TGEN_KERNELS_CPU_PHILOX_H
 
 #include "kernels/cpu/loops.h"
+#include "kernels/cpu/wide.h"
 
 /* The halves of counters, which tgen_philox_unit replaces with those of their results. */
 typedef struct {
@@ -11,29 +12,13 @@ typedef struct {
 } tgen_counters;
 
 #ifdef __AVX2__
-#include <immintrin.h>
 
-/* Each 64-bit lane holds one word in its low half. The multiply ignores the high half, so nothing
- * needs to be cleared between rounds. */
-#ifdef __AVX512F__
-typedef uint64_t tgen_wide __attribute__((vector_size(64)));
-#define MULTIPLY_LOW(a, m) ((tgen_wide)_mm512_mul_epu32((__m512i)(a), _mm512_set1_epi64(m)))
-#define SWAP_HALVES(a) ((tgen_wide)_mm512_shuffle_epi32((__m512i)(a), _MM_PERM_CDAB))
-#define JOIN(a, b) _mm512_mask_blend_epi32(0xaaaa, (__m512i)(a), (__m512i)SWAP_HALVES(b))
-#else
-typedef uint64_t tgen_wide __attribute__((vector_size(32)));
-#define MULTIPLY_LOW(a, m) ((tgen_wide)_mm256_mul_epu32((__m256i)(a), _mm256_set1_epi64x(m)))
-#define SWAP_HALVES(a) ((tgen_wide)_mm256_shuffle_epi32((__m256i)(a), 0xb1))
-#define JOIN(a, b) _mm256_blend_epi32((__m256i)(a), (__m256i)SWAP_HALVES(b), 0xaa)
-#endif
+enum { TGEN_PHILOX_SETS = 2 }; /* in flight, to hide the multiply's latency */
 
-enum {
-    TGEN_WIDE_LANES = sizeof(tgen_wide) / sizeof(uint64_t),
-    TGEN_PHILOX_SETS = 2 /* in flight, to hide the multiply's latency */
-};
-
+/* Each lane holds one word in its low half, and nothing needs to clear the high one. */
 TGEN_INLINE void tgen_philox_round(tgen_wide c[4], uint64_t key, uint32_t round) {
-    tgen_wide p = MULTIPLY_LOW(c[0], TGEN_PHILOX_M0), q = MULTIPLY_LOW(c[2], TGEN_PHILOX_M1);
+    tgen_wide p = MULTIPLY_LOW(c[0], (tgen_wide){0} + TGEN_PHILOX_M0);
+    tgen_wide q = MULTIPLY_LOW(c[2], (tgen_wide){0} + TGEN_PHILOX_M1);
     c[0] = SWAP_HALVES(q) ^ (c[1] ^ (key + (uint64_t)round * TGEN_PHILOX_W0));
     c[2] = SWAP_HALVES(p) ^ (c[3] ^ ((key >> 32) + (uint64_t)round * TGEN_PHILOX_W1));
     c[1] = q;

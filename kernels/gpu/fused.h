@@ -27,7 +27,7 @@ TGEN_DEVICE void for_each_draw(const fused_job &job, uint64_t lane, Use use) {
     for (int k = 0; k < Lanes; k++)
         states[k] = tgen_philox(job.first.key, job.first_tile * TGEN_LANES + lane + k,
                                 tgen_stream_counter(TGEN_STREAM_VALUES, 0));
-#pragma unroll 1
+#pragma unroll 2 /* which gives the scheduler enough to keep both arithmetic pipes busy */
     for (uint32_t draw = 0; draw < TGEN_DRAWS; draw += 4) {
         tgen_quad draws[Lanes];
         TGEN_UNROLL

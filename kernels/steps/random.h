@@ -50,18 +50,24 @@ TGEN_STEP(uniform_f64, double, double) {
     out[0] = tgen_clamp_f64(x, step->f64.low, step->f64.high);
 }
 
-/* Box-Muller, with sqrt 2 folded into `scale`. The angle is drawn within 45 degrees of an axis,
- * which needs no reduction; one bit then swaps the pair and another negates it, which covers the
- * circle. The radius reaches 6.66 standard deviations. */
-TGEN_STEP(normal_f32, float, float) {
-    float radius = tgen_sqrt_moderate(-tgen_log_f32(tgen_open_unit_f32(words[0])));
-    uint32_t w = words[1];
+/* Box-Muller's radius over sqrt 2, which is folded into `scale`. It reaches 6.66 deviations. */
+TGEN_INLINE float tgen_normal_radius(uint32_t word) {
+    return tgen_sqrt_moderate(-tgen_log_f32(tgen_open_unit_f32(word)));
+}
+
+/* The angle is drawn within 45 degrees of an axis, which needs no reduction; one bit then swaps the
+ * pair and another negates it, which covers the circle. */
+TGEN_INLINE void tgen_normal_turn(const tgen_step *step, float radius, uint32_t w, float out[2]) {
     radius = tgen_as_f32(tgen_bits_f32(radius * step->f32.scale) ^ (w & TGEN_SIGN_F32));
     tgen_sincos_f32 t = tgen_quarter_f32(tgen_as_f32(tgen_and_or(w, 0x7fffff, 0x3f800001)) - 1.5f);
     float x = fmaf(radius, t.cos, step->f32.shift), y = fmaf(radius, t.sin, step->f32.shift);
     bool swap = tgen_second_bit(w);
     out[0] = swap ? y : x;
     out[1] = swap ? x : y;
+}
+
+TGEN_STEP(normal_f32, float, float) {
+    tgen_normal_turn(step, tgen_normal_radius(words[0]), words[1], out);
 }
 
 /* The same with 52-bit uniforms. The radius reaches 8.57 standard deviations. */
