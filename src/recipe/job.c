@@ -107,6 +107,8 @@ static tgen_status add_tensor(tgen_job *job, const char *name, json_t *settings,
 
 static tgen_status add_pattern(tgen_job *job, const char *pattern, json_t *settings, json_t *entry,
                                tgen_error *err) {
+    if (job->stored) /* it is expanded already, so its cost is in proportion to its text */
+        return add_tensor(job, pattern, settings, entry, err);
     tgen_status status = TGEN_OK;
     bool refers = json_object_get(settings, "from") || json_object_get(settings, "key");
     for (uint64_t index = 0, count = 1; index < count && status == TGEN_OK; index++) {

@@ -236,6 +236,7 @@ static void a_stored_recipe_is_not_trusted(void **state) {
         {STORED("\"dims\":[4],\"dist\":\"rope:config=config.json\""), "may name no other file"},
         {STORED("\"dims\":[4],\"dist\":{\"NAME\":\"Rope\",\"Config\":\"c\"}"), "no other file"},
         {STORED("\"tensors\":{\"../up\":{\"dims\":[4]}}"), "'.' or '..'"},
+        {STORED("\"dims\":[4],\"name\":\"{1..200000}\""), "may not hold"},
         {STORED("\"dims\":[4],\"params\":{}"), "unknown key 'params'"},
         {STORED("\"dims\":[4],\"dims\":[5]"), "not valid JSON"},
         {"{\"dims\":[4]}", "stream_version: is required"},
