@@ -2,7 +2,7 @@
 import numpy as np
 import pytest
 
-from reference import stream
+from reference import formats, stream
 from support.tensors import Made, same_bits
 
 # Each window holds the edge of a tile.
@@ -29,6 +29,8 @@ RECIPES = {
                         "special=nan"),
     "i16": ("i16", "normal:std=5000"),
     "i32": ("i32", "normal:std=1e8"),
+    "specials": ("f32", "const:value=1,specials=1"),
+    "permutation": ("i64", "permutation:start=-3"),
 }
 
 
@@ -73,6 +75,35 @@ def test_shares(window):
     assert np.array_equal(made["bernoulli"][SAMPLE], stream.chosen(key, index, 0.3))
     shares = [stream.chosen(key, index, *choice) for choice in [(0.2, 2), (0.1, 5), (0.3, 4)]]
     assert same_bits(made["modified"][SAMPLE], np.select(shares, [0, np.nan, 5], 1))
+
+
+def test_specials_and_a_long_permutation(window):
+    made, key, index = window
+    entries = np.array([np.nan, np.nan, np.inf, -np.inf, 2**-149, 2**-149 - 2**-126, -0.0, -0.0])
+    assert same_bits(made["specials"][SAMPLE], entries[stream.special_entries(key, index, 8)])
+    expected = [stream.permuted(key, i, 2**60 - 1) - 3 for i in index[:99].tolist()]
+    assert made["permutation"][SAMPLE[:99]].tolist() == expected
+
+
+def test_whole_tensors_and_stochastic_rounding():
+    x, key, index = {"dims": [20004], "key": "k"}, stream.key_of(0, "k"), np.arange(20004)
+    rounded, narrow = {**x, "dist": "normal", "round": "stochastic"}, ("bf16", "e4m3fn", "e2m3")
+    made = Made({"offsets": {**x, "dtype": "i32", "dist": "offsets:total=1e9,min=3"},
+                 **{f"p{n}": {**x, "dims": [n], "dist": "permutation"} for n in (40, 300)},
+                 "bytes": {**x, "dtype": "u8", "dist": "bits:compress=3,dedupe=2.5,block=400"},
+                 "sparse": {**x, "dist": "const:value=1,sparse=2:4"},
+                 "x": rounded, **{dtype: {**rounded, "dtype": dtype} for dtype in (*narrow, "i8")}},
+                ranks=3)
+    assert np.array_equal(made["offsets"], stream.offsets(key, index.size, 10**9, 3))
+    for n in (40, 300):
+        assert made[f"p{n}"].tolist() == [stream.permuted(key, i, n) for i in range(n)]
+    assert np.array_equal(made["bytes"], stream.reducible(key, index.size, 3, 2.5, 400))
+    assert np.array_equal(made["sparse"], stream.kept_by_sparsity(key, index))
+    for dtype in narrow:
+        assert same_bits(made[dtype], stream.stochastic(key, index, made["x"].astype(np.float32),
+                                                        *formats.FLOATS[dtype][1:3])), dtype
+    below, fraction = np.divmod(made["x"], 1)
+    assert np.array_equal(made["i8"], below + (stream.words(key, index, 1) * 2.0**-32 < fraction))
 
 
 def test_digests():

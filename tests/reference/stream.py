@@ -172,6 +172,51 @@ def chosen(key: int, index: Array, share: float, stream: int = 0) -> Array:
     return words(key, index, stream) < round(share * 2**32)
 
 
+def offsets(key: int, count: int, total: int, gap: int) -> Array:
+    i, slack = np.arange(1, count - 1), total - (count - 1) * gap
+    cuts = np.floor((i - 1 + uniform(key, i, True, 0, 1)) * ((slack + 1) / (count - 2)))
+    return np.r_[0, i * gap + np.minimum(cuts, slack).astype(int), total]
+
+
+def permuted(key: int, i: int, n: int) -> int:
+    width = max(8, (n - 1).bit_length())
+    low_size, high_size = 2**(width // 2), 2**(width - width // 2)
+    keys = np.transpose(philox(key, np.arange(2, dtype=u64), 0, 1)).reshape(4, 2).tolist()
+    while True:
+        high, low = divmod(i, low_size)
+        for first, second in keys:
+            low ^= mix32((high + first) % 2**32) % low_size
+            high ^= mix32((low + second) % 2**32) % high_size
+        if (i := high * low_size + low) < n:
+            return i
+
+
+def reducible(key: int, size: int, compress: float, dedupe: float, block: int) -> Array:
+    blocks = -(-size // block)
+    copied = np.arange(blocks) % max(round(blocks / dedupe), 1)
+    quads = np.add.outer(copied * block // 16, np.arange(block // 16)).astype(u64)
+    data = np.stack(philox(key, quads, 6, 0), axis=-1).view(np.uint8).reshape(blocks, block)
+    data[:, round(block / compress):] = 0
+    return data.ravel()[:size]
+
+
+def special_entries(key: int, index: Array, count: int) -> Array:
+    return np.array([(mix32(w) >> 16) * count >> 16 for w in words(key, index, 5).tolist()])
+
+
+def kept_by_sparsity(key: int, index: Array) -> Array:
+    w = words(key, index // 4 * 4, 3).astype(int)
+    return 0xca9653 >> 4 * ((w >> 8) * 6 >> 24) >> index % 4 & 1
+
+
+def stochastic(key: int, index: Array, x: Array, mantissa_bits: int, bias: int) -> Array:
+    w, d, step = words(key, index, 1), 23 - mantissa_bits, 2.0**(1 - bias - mantissa_bits)
+    normals = (np.abs(x).view(u32) + (w >> 32 - d) >> d << d).view(f32)
+    steps, fraction = np.divmod(np.abs(x).astype(f64) / step, 1)
+    subnormals = (steps + ((w >> 8) * 2.0**-24 < fraction)) * step
+    return np.copysign(np.where(np.abs(x) < 2.0**(1 - bias), subnormals, normals), x)
+
+
 def digest(data: bytes) -> int:
     b, p = np.frombuffer(data, np.uint8).astype(u64), np.arange(len(data))
     columns = np.array([mix32(k + 1) | 1 for k in range(256)], u64)
