@@ -9,10 +9,13 @@ from support.faults import (JOB, SLOWLY, contents, every_stack, messages, signal
                             wait_for_checkpoint)
 from support.launch import rank_pids
 
+reserved_or_not = pytest.mark.parametrize("reserving", [{}, {"TGEN_NO_RESERVE": "1"}],
+                                          ids=["reserved", "unreserved"])
+
 
 @every_stack
 @pytest.mark.parametrize("name", ["a.h5", "a.safetensors"])
-@pytest.mark.parametrize("reserving", [{}, {"TGEN_NO_RESERVE": "1"}], ids=["reserved", "unreserved"])
+@reserved_or_not
 def test_full_disk(tgen, small_disk, env, aggregate, name, reserving):
     disk = small_disk(8 << 20)
     (disk / name).write_text("precious")
@@ -25,7 +28,7 @@ def test_full_disk(tgen, small_disk, env, aggregate, name, reserving):
 
 
 @pytest.mark.parametrize("name", ["a.npy", "a.npz", "a.raw"])
-@pytest.mark.parametrize("reserving", [{}, {"TGEN_NO_RESERVE": "1"}], ids=["reserved", "unreserved"])
+@reserved_or_not
 def test_full_disk_in_other_formats(tgen, small_disk, name, reserving):
     disk = small_disk(8 << 20)
     [message] = messages(tgen(*JOB, "-o", disk / name, ranks=3, env=reserving, status=3).stderr)

@@ -9,7 +9,11 @@ import pytest
 
 from support.faults import (JOB, JOB_BYTES, OMPIO, ROMIO, SLOWLY, contents, flip_bit, messages,
                             saved_progress, signal_ranks, wait_for, wait_for_checkpoint)
-from support.launch import Program
+from support.launch import Program, rank_pids
+
+
+def bytes_made(report):
+    return sum(rank["share"]["bytes"] for rank in report["per_rank"])
 
 
 @pytest.fixture
@@ -48,8 +52,7 @@ def test_a_signal_loses_nothing(tgen, tmp_path, interrupt, uninterrupted, name, 
     assert not (tmp_path / name).exists()
 
     report = tgen.json(*JOB, "-o", name, "--resume", ranks=later_ranks)
-    assert report["resumed_bytes"] == sum(rank["share"]["bytes"] for rank in stopped["per_rank"])
-    assert sum(r["share"]["bytes"] for r in report["per_rank"]) + report["resumed_bytes"] == JOB_BYTES
+    assert report["resumed_bytes"] == bytes_made(stopped) == JOB_BYTES - bytes_made(report)
     assert contents(tmp_path) == uninterrupted(*JOB, "-o", name)
 
 
@@ -81,6 +84,20 @@ def test_kill_loses_at_most_one_checkpoint(tgen, tmp_path, interrupt, uninterrup
     assert contents(tmp_path) == whole
 
 
+def wait_until_written(process, output, part):
+    """Until the job is at work and has saved this part of JOB, where it saves any, or has ended."""
+    def reached():
+        if output.exists():
+            return True
+        if not rank_pids(process) or not os.path.exists(f"{output}.progress"):
+            return False
+        progress = saved_progress(output)
+        if not progress:
+            return part == 0 or output.suffix == ".npz"
+        return 4 * sum(end - begin for *_, begin, end in progress["left"]) <= (1 - part) * JOB_BYTES
+    wait_for(process, reached)
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TGEN_KILL_ROUNDS", 8))))
 def test_kill_and_resume(tgen, tmp_path, uninterrupted, record_property, seed):
     """Kills a random rank at a random moment, twice, from taking the lock to renaming."""
@@ -89,16 +106,13 @@ def test_kill_and_resume(tgen, tmp_path, uninterrupted, record_property, seed):
     name = draw.choice(["a.h5", "a.h5", "a.h5", "a.safetensors", "a.npy", "a.npz", "a.raw"])
     args = [*JOB, "-o", name, "--resume", "--aggregate", aggregate]
     whole = uninterrupted(*JOB, "-o", name)
-    for _ in range(2):
+    for goal in sorted(draw.choice([0, draw.random(), draw.random(), 0.95]) for _ in range(2)):
         ranks = draw.choice([3, 4, 5])
         grid = draw.choice([[], ["--grid", f"1,{ranks}"]])
         with tgen.start(*args, *grid, "--slab", "64Ki", "--checkpoint", "512Ki", ranks=ranks,
                         env=env) as process:
-            before = saved_progress(tmp_path / name)
-            wait_for(process, lambda: (tmp_path / name).exists() or (
-                (tmp_path / f"{name}.progress").exists()
-                and (before is None or saved_progress(tmp_path / name) != before)))
-            time.sleep(draw.expovariate(1 / 0.05))
+            wait_until_written(process, tmp_path / name, goal)
+            time.sleep(draw.expovariate(1 / 0.02))
             victim = draw.randrange(ranks)
             signal_ranks(process, signal.SIGKILL, slice(victim, victim + 1))
             process.communicate(timeout=60)

@@ -1,5 +1,4 @@
 """A file's bytes depend on its recipe alone, and memory does not depend on its size."""
-import os
 import random
 import shutil
 
@@ -133,7 +132,6 @@ def peak_mib(tmp_path, *args, ranks=1):
     return max(map(int, log.read_text().split())) / 1024
 
 
-@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer's own memory would count")
 def test_memory_is_flat_even_when_one_row_is_huge(tmp_path):
     small = peak_mib(tmp_path, "--dims", "1,16Mi", "-o", "a.h5", "--threads", 1)
     large = peak_mib(tmp_path, "--dims", "1,160Mi", "-o", "a.h5", "--threads", 1, "--force")

@@ -190,6 +190,16 @@ def test_a_wrong_stored_digest(tgen, tmp_path):
     assert contents(tmp_path) == whole
 
 
+def test_threads_that_read_find_all_damage(tgen, tmp_path):
+    tgen("--dims", "3000,1000", "--dtype", "u32", "--dist", "iota", "-o", "a.npy")
+    array = np.load(tmp_path / "a.npy", mmap_mode="r+")
+    array[7::97, 500] += 1
+    array.flush()
+    report = tgen.json("verify", "a.npy", "--threads", 4, status=1)
+    assert report["bad_elements"] == 31 and len(report["damage"][0]["ranges"]) == 16
+    assert [m["index"] for m in report["mismatches"]] == [[7 + 97 * i, 500] for i in range(8)]
+
+
 def test_a_good_file_is_left_alone(tgen, tmp_path):
     tgen(*JOB, "-o", "a.safetensors")
     os.utime(tmp_path / "a.safetensors", (1, 1))

@@ -162,7 +162,7 @@ static tgen_status repair_slab(void *self, size_t array, const tgen_box *box, co
     tgen_twins twins = {comparison->arrays[array], box, data, comparison->buffer};
     tgen_span stretch = box ? tgen_span_of_box(twins.array->ndim, box) : (tgen_span){0};
     for (stretch.end = 0;;) {
-        if (status == TGEN_OK && box && stretch.begin == stretch.end)
+        if (status == TGEN_OK && box && twins.actual && stretch.begin == stretch.end)
             find_stretch(&twins, &stretch);
         uint64_t first = stretch.begin, size = twins.array->item_bytes;
         tgen_box part;

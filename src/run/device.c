@@ -71,7 +71,8 @@ tgen_status tgen_run_open_device(tgen_run *run, int io_threads, tgen_error *err)
     MPI_Comm_split_type(run->comm, MPI_COMM_TYPE_SHARED, run->rank, MPI_INFO_NULL, &node);
     int local_rank = tgen_rank(node);
     run->cores = share_of_cores(node);
-    run->io_threads = io_threads < run->cores / 2 ? io_threads : run->cores / 2;
+    int spare = run->options->threads ? (int)run->options->threads : run->cores / 2;
+    run->io_threads = io_threads < spare ? io_threads : spare;
     run->threads = choose_threads(run);
     MPI_Comm_free(&node);
 

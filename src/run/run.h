@@ -19,7 +19,7 @@ typedef struct tgen_run {
     bool on_gpu;
     int cores;      /* this rank's part of the node's */
     int threads;    /* that generate on the CPU */
-    int io_threads; /* that have cores of their own to read or write on */
+    int io_threads; /* that read or write; 0 when there is no core to spare */
 } tgen_run;
 
 /* Both are collective. */

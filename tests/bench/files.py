@@ -92,7 +92,7 @@ class Bench:
         self.file.unlink()
         self.show("time, ten times the size / once", seconds[1], seconds[0], "s", "about 10")
         if timer:
-            self.show("peak memory, ten times the size / once", peaks[1], peaks[0], "MiB", "about 1")
+            self.show("memory, ten times the size / once", peaks[1], peaks[0], "MiB", "about 1")
         else:
             print("peak memory: skipped, as GNU time is not installed")
 

@@ -27,7 +27,7 @@ SLOWLY = ["--slab", "32Ki", "--checkpoint", "384Ki", "--isa", "reference", "--th
 def wait_for(process: "subprocess.Popen[Any]", condition: Callable[[], object]) -> None:
     deadline = time.monotonic() + 60
     while not condition():
-        assert process.poll() is None, f"the job ended first: {process.communicate()}"
+        assert process.poll() is None or condition(), f"the job ended: {process.communicate()}"
         assert time.monotonic() < deadline, "the job made no progress"
         time.sleep(0.001)
 
