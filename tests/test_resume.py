@@ -74,6 +74,21 @@ def test_many_stops_at_other_splits(tgen, tmp_path, tmp_path_factory, interrupt,
     assert contents(tmp_path) == uninterrupted(*args, "-o", name)
 
 
+@pytest.mark.parametrize("aggregate", ["on", "off"])
+def test_stop_among_many_small_tensors(tgen, tmp_path, tmp_path_factory, interrupt, uninterrupted,
+                                       aggregate):
+    job = tmp_path_factory.mktemp("job") / "job.yaml"
+    job.write_text("""
+        tensors:
+          a{1..500}: {dims: [40, 70], dist: normal}
+          empty: {dims: [0]}
+          b{1..500}: {dims: [3001], dist: normal}
+    """)
+    interrupt("a.h5", "--job", job, "--aggregate", aggregate, ranks=3)
+    assert tgen.json("--job", job, "-o", "a.h5", "--resume", ranks=4)["resumed_bytes"] > 0
+    assert contents(tmp_path) == uninterrupted("--job", job, "-o", "a.h5")
+
+
 def test_kill_loses_at_most_one_checkpoint(tgen, tmp_path, interrupt, uninterrupted):
     interrupt("a.raw", *JOB, number=signal.SIGKILL, ranks=3)
     whole = uninterrupted(*JOB, "-o", "a.raw")

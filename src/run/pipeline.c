@@ -59,6 +59,7 @@ typedef struct {
     tgen_ring *ring;
     const tgen_slab *next; /* NULL once this rank has finished */
     uint64_t unsaved;      /* bytes taken since the last checkpoint */
+    uint64_t stride;       /* the smallest slab size of any rank */
     uint64_t allowance;    /* this rank's part of what may be */
 } journey;
 
@@ -93,10 +94,15 @@ static bool has_slab_of(const journey *way, size_t array) {
     return way->next && way->next->array == array;
 }
 
+/* One round of the sink; or one for each of many small arrays, which a meeting would outweigh. */
 static tgen_status work_together(journey *way, size_t array, tgen_error *err) {
     const tgen_sink *sink = &way->task->sink;
-    return has_slab_of(way, array) ? take_next(way, err)
-                                   : sink->take(sink->self, array, NULL, NULL, err);
+    size_t end = array + tgen_max(1, tgen_plan_small_arrays(way->task->plan, array, way->stride));
+    tgen_status status = TGEN_OK;
+    for (; array < end && status == TGEN_OK; array++)
+        status = has_slab_of(way, array) ? take_next(way, err)
+                                         : sink->take(sink->self, array, NULL, NULL, err);
+    return status;
 }
 
 static tgen_status meet(const journey *way, tgen_status status, uint64_t votes[QUESTIONS],
@@ -105,7 +111,8 @@ static tgen_status meet(const journey *way, tgen_status status, uint64_t votes[Q
     const tgen_slab *next = status == TGEN_OK ? way->next : NULL;
     votes[ARRAYS_LEFT] = next ? task->plan->array_count - next->array : 0;
     votes[SIGNAL] = (uint64_t)tgen_stop_signal();
-    votes[SAVE_NOW] = next && way->unsaved > 0 && way->unsaved + next->bytes > way->allowance;
+    votes[SAVE_NOW] = next && way->unsaved > 0 &&
+                      way->unsaved + tgen_max(next->bytes, way->stride) > way->allowance;
     votes[SHOW_NOW] = task->meter && tgen_meter_due(task->meter);
     if (task->sink.collective)
         return tgen_agree_or_abort(task->comm, status, votes, QUESTIONS, err);
@@ -188,6 +195,9 @@ tgen_status tgen_pipeline_run(tgen_pipeline *pipeline, tgen_task *task, tgen_err
         order.slab_bytes = tgen_min(order.slab_bytes, way.allowance);
     }
     order.ahead = order.store && tgen_plan_rank_bytes(plan, order.rank) > order.slab_bytes;
+
+    way.stride = order.slab_bytes;
+    tgen_allreduce(task->comm, &way.stride, 1, MPI_MIN);
 
     task->bytes = 0;
     tgen_status status = tgen_ring_start(way.ring, &order, err);

@@ -42,6 +42,11 @@ static bool is_resumed(const tgen_plan *plan, size_t array) {
     return array == plan->first && plan->left.count > 0;
 }
 
+static bool goes_to_one_rank(const tgen_plan *plan, const tgen_array *array) {
+    return !plan->turn_bytes && !has_grid(plan, array) && array->bytes <= SMALL_ARRAY_BYTES &&
+           plan->array_count >= (size_t)plan->ranks;
+}
+
 tgen_status tgen_plan_check(const tgen_plan *plan, tgen_error *err) {
     if (plan->grid.ndim == 0)
         return TGEN_OK;
@@ -109,7 +114,7 @@ static void share_array(tgen_cursor *cursor) {
         cursor->skip = rank;
     } else if (has_grid(plan, array)) {
         narrow_to_block(&plan->grid, rank, span);
-    } else if (array->bytes <= SMALL_ARRAY_BYTES && plan->array_count >= ranks) {
+    } else if (goes_to_one_rank(plan, array)) {
         span->end = cursor->array % ranks == rank ? span->end : 0;
     } else {
         span->begin = tgen_share_start(span->end, ranks, rank);
@@ -160,6 +165,18 @@ bool tgen_cursor_next(tgen_cursor *cursor, uint64_t bytes, tgen_box *box) {
             tgen_min(box->count[axis] * grain.size[axis], array->shape[axis] - box->start[axis]);
     }
     return true;
+}
+
+size_t tgen_plan_small_arrays(const tgen_plan *plan, size_t array, uint64_t bytes) {
+    size_t count = 0;
+    for (uint64_t largest = 0; array + count < plan->array_count; count++) {
+        const tgen_array *next = plan->arrays[array + count];
+        largest = tgen_max(largest, next->bytes);
+        if (!goes_to_one_rank(plan, next) || is_resumed(plan, array + count) ||
+            plan->chunks.ndim == next->ndim || (count / (size_t)plan->ranks + 1) * largest > bytes)
+            break;
+    }
+    return count;
 }
 
 uint64_t tgen_plan_largest_slab(const tgen_plan *plan, uint64_t bytes) {

@@ -32,6 +32,10 @@ bool tgen_plan_is_interleaved(const tgen_plan *plan);
 uint64_t tgen_plan_bytes(const tgen_plan *plan);
 uint64_t tgen_plan_rank_bytes(const tgen_plan *plan, int rank);
 
+/* How many arrays, from `array` on, go whole to the ranks in turn, each as one box, before any rank
+ * has more than `bytes` of them. */
+size_t tgen_plan_small_arrays(const tgen_plan *plan, size_t array, uint64_t bytes);
+
 /* The most bytes that a box can have when tgen_cursor_next is asked for `bytes`. */
 uint64_t tgen_plan_largest_slab(const tgen_plan *plan, uint64_t bytes);
 
