@@ -108,6 +108,7 @@ def test_dry_run_of_ten_million_files(tgen, tmp_path):
     assert not os.listdir(tmp_path)
 
 
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="a sanitizer needs memory of its own")
 def test_memory_does_not_follow_a_files_size(tgen, tmp_path):
     measure = ("import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
                "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)")
