@@ -187,13 +187,14 @@ static void share_words(tgen_cpu *cpu, const tgen_program *program, const fill_j
     tgen_lanes_batch batch =
         tgen_lanes_plan(engine, first * per_chunk, (end + halo - first) * per_chunk);
 
-    int width = engine->lanes < 8 ? 1 : TGEN_STRANDS;
-    uint64_t across = tgen_ceil_div(batch.lanes, width);
-    uint64_t strands = across * tgen_ceil_div(batch.rows, TGEN_SEGMENT_ROWS);
-#pragma omp parallel for num_threads(cpu->threads) if (batch.count > 4 * TGEN_TILE)
-    for (uint64_t item = 0; item < strands; item++)
-        cpu->loops->lanes(engine, &batch, batch.first_lane + (uint32_t)(item % across) * width,
-                          (uint32_t)(item / across), cpu->shared.words, width);
+    uint32_t segments = tgen_is_serial(engine) ? TGEN_STRANDS : 1; /* that one call makes */
+    uint64_t across = tgen_ceil_div(batch.lanes, TGEN_STRANDS);
+    uint64_t calls = across * tgen_ceil_div(batch.rows, (uint64_t)segments * TGEN_SEGMENT_ROWS);
+#pragma omp parallel for num_threads(cpu->threads) if (batch.count / TGEN_TILE > 4)
+    for (uint64_t item = 0; item < calls; item++)
+        cpu->loops->lanes(engine, &batch,
+                          batch.first_lane + (uint32_t)(item % across) * TGEN_STRANDS,
+                          (uint32_t)(item / across) * segments, cpu->shared.words);
 }
 
 tgen_status tgen_cpu_fill(tgen_cpu *cpu, const tgen_program *program, const tgen_span *span,

@@ -59,11 +59,13 @@ static void seed(tgen_tile_state *state, uint64_t key, uint32_t stream, uint64_t
     }
 }
 
-/* Spread out like this, the fetches overlap with arithmetic that touches no new memory. */
+/* Spread out like this, the fetches overlap with arithmetic that touches no new memory. They go to
+ * the second cache, which can wait for more lines at once than the first. */
 TGEN_INLINE void fetch_some(tgen_ahead *ahead, size_t lines) {
     if (ahead->next < ahead->end)
         for (size_t line = 0; line < lines; line++, ahead->next += CACHE_LINE)
-            __builtin_prefetch((const void *)ahead->next); // NOLINT(performance-no-int-to-ptr)
+            __builtin_prefetch((const void *)ahead->next, 0,
+                               2); // NOLINT(performance-no-int-to-ptr)
 }
 
 TGEN_INLINE void draw_lane(tgen_tile_state *restrict state, uint32_t *restrict words, size_t lane) {
@@ -163,17 +165,45 @@ static uint64_t digest(const tgen_digest_keys *keys, const void *bytes, uint64_t
     return sum;
 }
 
-/* Constant arguments let each engine and width have a loop of its own. */
-#define LANES_OF(kind)                                                                             \
-    (width == 1 ? tgen_lanes_run(kind, engine, batch, lane, segment, words, 1)                     \
-                : tgen_lanes_run(kind, engine, batch, lane, segment, words, TGEN_STRANDS))
+/* An engine of one lane has nothing to put side by side but its own segments. */
+TGEN_INLINE void run_segments(tgen_engine_kind kind, const tgen_engine *engine,
+                              const tgen_lanes_batch *batch, uint32_t segment, uint32_t *words) {
+    enum { TURN = CACHE_LINE / sizeof *words };
+    const size_t length = (size_t)TGEN_SEGMENT_ROWS * engine->group;
+    tgen_strands s, one;
+    tgen_lanes_start(kind, engine, batch, 0, segment, one, 1);
+    for (int k = 0; k < TGEN_STRANDS; k++) {
+        for (int i = 0; i < TGEN_STATE_WORDS; i++)
+            s[i][k] = one[i][0];
+        tgen_lanes_jump(kind, one, 1, tgen_lanes_jumps(engine) + 1);
+    }
+    for (size_t at = segment * length; at < (segment + 1) * length; at += TURN) {
+        uint32_t drawn[TURN][TGEN_STRANDS];
+        for (size_t i = 0; i < TURN; i++)
+            for (int k = 0; k < TGEN_STRANDS; k++)
+                drawn[i][k] = tgen_lanes_next(kind, s, k);
+        for (size_t k = 0; k < TGEN_STRANDS && at + k * length < batch->count; k++)
+            for (size_t i = 0; i < TURN; i++)
+                words[at + k * length + i] = drawn[i][k];
+    }
+}
 
+TGEN_INLINE void run_strands(tgen_engine_kind kind, const tgen_engine *engine,
+                             const tgen_lanes_batch *batch, uint32_t lane, uint32_t segment,
+                             uint32_t *words) {
+    if (tgen_is_serial(engine))
+        run_segments(kind, engine, batch, segment, words);
+    else
+        tgen_lanes_run(kind, engine, batch, lane, segment, words, TGEN_STRANDS);
+}
+
+/* A constant argument lets each engine have loops of its own. */
 static void lanes(const tgen_engine *engine, const tgen_lanes_batch *batch, uint32_t lane,
-                  uint32_t segment, uint32_t *words, int width) {
+                  uint32_t segment, uint32_t *words) {
     switch (engine->kind) {
-    case TGEN_ENGINE_CK: LANES_OF(TGEN_ENGINE_CK); break;
-    case TGEN_ENGINE_XORWOW: LANES_OF(TGEN_ENGINE_XORWOW); break;
-    default: LANES_OF(TGEN_ENGINE_MRG); break;
+    case TGEN_ENGINE_CK: run_strands(TGEN_ENGINE_CK, engine, batch, lane, segment, words); break;
+    case TGEN_ENGINE_MRG: run_strands(TGEN_ENGINE_MRG, engine, batch, lane, segment, words); break;
+    default: run_strands(TGEN_ENGINE_XORWOW, engine, batch, lane, segment, words); break;
     }
 }
 

@@ -43,10 +43,14 @@ typedef struct {
     /* A replayed Philox's quads from number `first` on. */
     void (*philox)(const tgen_engine *engine, uint64_t first, uint32_t count, uint32_t *words,
                    tgen_ahead *ahead);
-    /* One segment of `width` lanes, which is 1 or TGEN_STRANDS. */
+    /* One segment of TGEN_STRANDS lanes, or that many segments of a serial engine. */
     void (*lanes)(const tgen_engine *engine, const tgen_lanes_batch *batch, uint32_t lane,
-                  uint32_t segment, uint32_t *words, int width);
+                  uint32_t segment, uint32_t *words);
 } tgen_loops;
+
+TGEN_INLINE bool tgen_is_serial(const tgen_engine *engine) {
+    return engine->lanes == 1 && engine->repeat == 1;
+}
 
 extern const tgen_loops tgen_loops_reference, tgen_loops_baseline, tgen_loops_avx2,
     tgen_loops_avx512;

@@ -43,6 +43,10 @@ TGEN_INLINE uint32_t tgen_lanes_segments(const tgen_engine *engine) {
     return tgen_max_u32((1U << 24) / TGEN_SEGMENT_ROWS / engine->lanes + 2, 64);
 }
 
+TGEN_INLINE const tgen_jump *tgen_lanes_jumps(const tgen_engine *engine) {
+    return (const tgen_jump *)(engine->table + (size_t)TGEN_STATE_WORDS * engine->lanes);
+}
+
 /* x mod m for m = 2^32 - c, with c < 2^15: 2^32 is c there, so high halves fold down. */
 TGEN_INLINE uint32_t tgen_mrg_reduce(uint64_t x, uint32_t m) {
     uint32_t c = 0 - m;
@@ -142,11 +146,10 @@ TGEN_INLINE void tgen_lanes_start(tgen_engine_kind kind, const tgen_engine *engi
             s[i][k] =
                 engine
                     ->table[(size_t)i * engine->lanes + tgen_min_u32(lane + k, engine->lanes - 1)];
-    const uint32_t *after_states = engine->table + (size_t)TGEN_STATE_WORDS * engine->lanes;
     if (batch->first_row != 0)
         tgen_lanes_jump(kind, s, width, &batch->jump);
     if (segment != 0)
-        tgen_lanes_jump(kind, s, width, (const tgen_jump *)after_states + segment);
+        tgen_lanes_jump(kind, s, width, tgen_lanes_jumps(engine) + segment);
 }
 
 /* Makes one segment of `width` lanes. `out` holds the batch's words. */
