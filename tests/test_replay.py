@@ -68,13 +68,21 @@ def table_tensor(case):
 
 
 def rotation_tensors(n, case):
+    x, *table = (formats.decode(from_hex(case[key]), case["dtype"])
+                 for key in ("input", "cos", "sin"))
+    fused = np.hstack([part.reshape(-1, case["rotary_dim"] // 2) for part in table])
+    how = {"pairing": case["mode"].replace("_rotated", ""), "axis": 1,
+           "offset": case["slice_offset"], "single_row": case["single_row"]}
     return {
+        f"given{n}": {"dims": [case["batch"], case["seqlen"], case["head_dim"]],
+                      "dtype": case["dtype"], "dist": listed(x)},
+        f"own{n}": {"dims": fused.shape, "dtype": case["dtype"], "dist": listed(fused.ravel())},
+        f"answer{n}": {"from": f"given{n}",
+                       "rotate": {"table": f"own{n}", "arithmetic": "ck", **how}},
         f"x{n}": {"dims": [3, 50, 40], "dtype": case["dtype"], "dist": "normal"},
         f"table{n}": {"dims": [100, 24], "dtype": case["dtype"], "engine": "ck",
                       "dist": "rope-random"},
-        f"y{n}": {"from": f"x{n}", "rotate": {
-            "table": f"table{n}", "pairing": case["mode"].replace("_rotated", ""), "axis": 1,
-            "offset": case["slice_offset"], "single_row": case["single_row"]}},
+        f"y{n}": {"from": f"x{n}", "rotate": {"table": f"table{n}", **how}},
     }
 
 
@@ -131,13 +139,9 @@ def test_ck_rotary_table(tables, n):
 
 @pytest.mark.parametrize("n", range(len(ROTATIONS)))
 def test_ck_rotation(rotations, n):
-    """These cases' tables have no seed, so numpy links CK's answer to ours on a seeded table."""
+    """The case itself, and then a larger one on a seeded table, against numpy."""
     case = ROTATIONS[n]
-    x, *table = (formats.decode(from_hex(case[key]), case["dtype"])
-                 for key in ("input", "cos", "sin"))
-    theirs = ck_rotation(case, x.reshape(case["batch"], case["seqlen"], -1),
-                         *(part.reshape(-1, case["rotary_dim"] // 2) for part in table))
-    check(case, theirs.ravel(), case["dtype"])
+    check(case, rotations.stored[f"answer{n}"].ravel(), case["dtype"])
     inputs = (rotations[name] for name in (f"x{n}", f"table{n}/cos", f"table{n}/sin"))
     assert np.array_equal(rotations.stored[f"y{n}"], ck_rotation(case, *inputs))
 

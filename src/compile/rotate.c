@@ -4,8 +4,10 @@
 #include "compile/dist/dist.h"
 #include "compile/dist/rope.h"
 #include "compile/replay/replay.h"
+#include "compile/rope_frequencies.h"
 #include "kernels/cpu/cpu.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -18,7 +20,8 @@ static bool build_other(tgen_builder *builder, const char *key, tgen_builder *ot
     return tgen_param_check(builder->params, key, status, &cause);
 }
 
-static tgen_rotation read_rotation(const tgen_builder *builder) {
+static tgen_rotation read_rotation(const tgen_builder *builder, bool table_is_cks) {
+    static const char *const arithmetics[] = {"f64", "ck", NULL};
     static const char *const pairings[] = {"half", "interleaved", NULL};
     const tgen_tensor *tensor = builder->tensor, *table = tensor->table;
     int last = tensor->ndim - 1;
@@ -30,6 +33,9 @@ static tgen_rotation read_rotation(const tgen_builder *builder) {
     int axis = tgen_read_axis(builder, &rotate, last > 1 ? 1 : 0);
     r.first = (uint64_t)tgen_param_int(&rotate, "offset", 0, 0, INT64_MAX);
     r.length = tgen_param_bool(&rotate, "single_row", false) ? 1 : tgen_max(tensor->dims[axis], 1);
+    r.single = tgen_param_given(&rotate, "arithmetic")
+                   ? (uint32_t)tgen_param_word(&rotate, "arithmetic", arithmetics, 0)
+                   : table_is_cks;
     r.inner = tgen_max(tgen_axis_stride(tensor, axis) / r.head, 1);
 
     if (axis == last)
@@ -94,12 +100,12 @@ static tgen_status list_array(const tgen_array *array, tgen_layout layout, const
     return status;
 }
 
-/* Entries that are random, or rounded at random, are listed beforehand. */
+/* Any other table's entries are listed beforehand. */
 static void add_listed(tgen_builder *builder, const tgen_builder *table, tgen_rotation r) {
     if (r.length > MAX_LISTED_PAIRS / r.pairs)
-        tgen_params_refuse(builder->params, "rotate",
-                           "at most 2^22 angles of a random or stochastically rounded table can "
-                           "be used");
+        tgen_params_refuse(
+            builder->params, "rotate",
+            "at most 2^22 angles can be used of a table that is not rope rounded to nearest");
     tgen_step *step = tgen_add_step(builder, TGEN_OP_rotate_by_table);
     step->rotation = r;
     if (builder->checking || builder->params->status != TGEN_OK)
@@ -112,12 +118,23 @@ static void add_listed(tgen_builder *builder, const tgen_builder *table, tgen_ro
                          &cause);
 }
 
-static void rotate_by(tgen_builder *builder, const tgen_builder *table) {
+/* Listed values can stand for a table in the fused layout. */
+static bool is_own_table(const tgen_builder *table) {
+    const tgen_tensor *tensor = table->tensor;
+    return table->program->steps[0].op == TGEN_OP_list && tensor->ndim == 2 &&
+           tensor->dims[1] % 2 == 0 && tensor->dims[1] > 0 &&
+           tensor->dims[1] <= TGEN_MAX_ROTARY_DIM && tensor->dtype->kind == TGEN_KIND_FLOAT;
+}
+
+static void rotate_by(tgen_builder *builder, tgen_builder *table) {
+    if (is_own_table(table))
+        table->layout = TGEN_LAYOUT_FUSED;
     if (table->layout >= TGEN_LAYOUT_ANGLE)
         tgen_params_refuse(builder->params, "rotate",
-                           "'%.200s' is not a rope or rope-random table of cosines and sines",
+                           "'%.200s' is no table of cosines and sines: rope, rope-random, or "
+                           "float values of dims ROWS,ROTARY_DIM",
                            table->tensor->name);
-    tgen_rotation r = read_rotation(builder);
+    tgen_rotation r = read_rotation(builder, table->program->engine.kind == TGEN_ENGINE_MT19937);
     tgen_builder source = {.tensor = builder->tensor->from, .program = builder->program};
     if (!build_other(builder, "from", &source))
         return;
@@ -126,15 +143,14 @@ static void rotate_by(tgen_builder *builder, const tgen_builder *table) {
                            "a table, or a tensor with tensor_scale: auto, cannot be rotated");
 
     builder->program->halo = builder->program->count;
-    r.single = table->program->engine.kind == TGEN_ENGINE_MT19937; /* CK rotates in f32 */
     if (table->program->steps[0].op == TGEN_OP_rope && table->target.rounding == TGEN_ROUND_NEAREST)
         add_computed(builder, table, r);
     else
         add_listed(builder, table, r);
     /* Rounding may have doubled either operand. */
-    double reach = 8 * fmax(-source.low, source.high) * fmax(table->high, 1);
+    double reach = 8 * fmax(-source.low, source.high) * fmax(-table->low, table->high);
     tgen_yield(builder, TGEN_FORM_F64, -reach, reach);
-    builder->nan = source.nan || table->nan || isinf(reach);
+    builder->nan = source.nan || table->nan || !(reach <= (r.single ? FLT_MAX : DBL_MAX));
     if (r.single)
         tgen_ck_truncate_bf16(builder);
 }
