@@ -64,8 +64,8 @@ static void seed(tgen_tile_state *state, uint64_t key, uint32_t stream, uint64_t
 TGEN_INLINE void fetch_some(tgen_ahead *ahead, size_t lines) {
     if (ahead->next < ahead->end)
         for (size_t line = 0; line < lines; line++, ahead->next += CACHE_LINE)
-            __builtin_prefetch((const void *)ahead->next, 0,
-                               2); // NOLINT(performance-no-int-to-ptr)
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the buffer */
+            __builtin_prefetch((const void *)ahead->next, 0, 2);
 }
 
 TGEN_INLINE void draw_lane(tgen_tile_state *restrict state, uint32_t *restrict words, size_t lane) {

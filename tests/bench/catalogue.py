@@ -64,7 +64,7 @@ def main() -> None:
     print("| Billions of elements a second |", " | ".join(columns).replace("reference", "scalar"),
           "|\n|---|" + "--:|" * len(columns))
     for case, *values in zip(CASES, *columns.values()):
-        print(f"| `{case}` |", " | ".join(f"{x:.0f}" if x >= 10 else f"{x:.2f}" for x in values), "|")
+        print(f"| `{case}` |", *(f"{x:.0f} |" if x >= 10 else f"{x:.2f} |" for x in values))
     if args.json:
         args.json.write_text(json.dumps({"cases": CASES, "rates": columns}))
     if different:

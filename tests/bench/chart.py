@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""chart.py GPU.json CPU.json OUT.png: draws the README's chart from gpu.py's and cpu.py's --json."""
+"""chart.py GPU.json CPU.json OUT.png: the README's chart, from gpu.py's and cpu.py's --json."""
 import json
 import sys
 from pathlib import Path

@@ -57,7 +57,8 @@ def main() -> None:
                 ours.append(json.loads(subprocess.check_output([
                     args.program, "--dims", str(elements), "--dist", "normal", "--device", device,
                     "--threads", "1", "--json", "--quiet", "-o", f"{folder}/ours.h5"]))["seconds"])
-                theirs.append(median_seconds(lambda: feed(Path(folder, "peer.h5"), elements, draw), 1))
+                path = Path(folder, "peer.h5")
+                theirs.append(median_seconds(lambda: feed(path, elements, draw), runs=1))
         rows.append(Row(f"normal f32 to HDF5, {device}", f"{peer} and h5py", 4 * elements,
                         median(ours), median(theirs)))
     report(f"One rank, in {args.dir}", rows, args.json)

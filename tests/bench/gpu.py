@@ -170,8 +170,8 @@ def narrow_rows(ours: Ours, out: torch.Tensor) -> Iterator[Row]:
 
 def host_rows(ours: Ours, out: torch.Tensor) -> Iterator[Row]:
     pinned = torch.empty(ELEMENTS // 4, pin_memory=True)
-    yield Row("normal f32 to the host, with its digest", "pinned copy", pinned.nbytes,
-              ours.host_seconds(pinned.data_ptr(), pinned.nbytes, dist="normal", dims=[len(pinned)]),
+    seconds = ours.host_seconds(pinned.data_ptr(), pinned.nbytes, dist="normal", dims=[len(pinned)])
+    yield Row("normal f32 to the host, with its digest", "pinned copy", pinned.nbytes, seconds,
               gpu_seconds(lambda: pinned.copy_(out[:len(pinned)], non_blocking=True), calls=1), 0.9)
     yield Row("digest of 1 TiB of normal f32", "1 second", 1 << 40,
               ours.host_seconds(0, 0, dist="normal", dims=[1 << 38]), 1, 1)

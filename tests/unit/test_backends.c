@@ -146,8 +146,8 @@ static void blocks_of_awkward_shapes(void **state) {
         "{dims: [7, 1Mi], dtype: nvfp4, slice: '2:, 64:40000'}",
         "{dims: [6, 99999], engine: 'ck:threads=12', slice: ':, 5:30000'}",
         "{dims: [3, 99999], engine: 'xorwow:api=device', dist: normal, slice: ':, 5:30000'}",
-        "{tensors: {x: {dims: [5, 40000]}, t: {dims: [5, 4096], dist: rope}, "
-        "y: {from: x, rotate: {table: t}}}}",
+        ("{tensors: {x: {dims: [5, 40000]}, t: {dims: [5, 4096], dist: rope}, "
+         "y: {from: x, rotate: {table: t}}}}"),
     };
     tgen_context *context = open_back_end(*state), *reference = open_back_end("reference");
     for (size_t i = 0; i < TGEN_COUNT_OF(recipes); i++)

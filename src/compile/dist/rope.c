@@ -6,11 +6,12 @@
 #define MAX_POSITIONS (INT64_C(1) << 52)
 
 tgen_rope_column tgen_layout_column(tgen_layout layout, uint64_t pairs, int part, uint64_t column) {
+    uint64_t folded = column < pairs ? column : column - pairs;
     switch (layout) {
     case TGEN_LAYOUT_INTERLEAVE: return (tgen_rope_column){column / 2, part == 1};
-    case TGEN_LAYOUT_FUSED: return (tgen_rope_column){column % pairs, column >= pairs};
+    case TGEN_LAYOUT_FUSED: return (tgen_rope_column){folded, column >= pairs};
     case TGEN_LAYOUT_COMPLEX: return (tgen_rope_column){column / 2, column % 2 == 1};
-    default: return (tgen_rope_column){column % pairs, part == 1};
+    default: return (tgen_rope_column){folded, part == 1};
     }
 }
 
