@@ -34,6 +34,7 @@ def test_help_and_version(tgen):
     (["--dims", "4Gi,4Gi,4Gi", "-o", "a.h5"], "2^63"),
     (["--dims", "99999999999999999999999", "-o", "a.h5"], "dims"),
     (["--dims", "4,", "4", "-o", "a.h5"], "quotes"),
+    (["--job", "atention", "-o", "a.h5"], "did you mean 'attention'"),
     (["--dims"], "needs a value"),
     ([*OUT, "--dtpye", "f32"], "did you mean '--dtype'"),
     ([*OUT, "--dtype", "bf61"], "bf16"),
