@@ -112,12 +112,17 @@ TGEN_INLINE uint32_t tgen_and_or(uint32_t x, uint32_t keep, uint32_t set) {
 #endif
 }
 
-/* Bit 30. As a float's, it says that the magnitude is not below 2, which a GPU tests at once. */
-TGEN_INLINE bool tgen_second_bit(uint32_t x) {
+/* Swaps a pair if bit 30 of `w` is set. As a float's, that bit says that the magnitude is not
+ * below 2, which NVIDIA tests at once. AVX2 selects more slowly than it masks. */
+TGEN_INLINE void tgen_swap_on_bit_30(uint32_t w, float x, float y, float out[2]) {
 #ifdef __CUDA_ARCH__
-    return !(fabsf(tgen_as_f32(x)) < 2.0f);
+    bool keep = fabsf(tgen_as_f32(w)) < 2.0f;
+    out[0] = keep ? x : y;
+    out[1] = keep ? y : x;
 #else
-    return (int32_t)(x << 1) < 0;
+    uint32_t change = (tgen_bits_f32(x) ^ tgen_bits_f32(y)) & (uint32_t)((int32_t)(w << 1) >> 31);
+    out[0] = tgen_as_f32(tgen_bits_f32(x) ^ change);
+    out[1] = tgen_as_f32(tgen_bits_f32(y) ^ change);
 #endif
 }
 

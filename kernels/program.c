@@ -5,8 +5,8 @@
 #define RETRIES_ONCE false
 #define RETRIES_RETRY true
 #define SHAPE(name, group, words, In, Out, outs, kind)                                             \
-    {TGEN_CHUNK / (group) * (words), sizeof(Out) * TGEN_CHUNK / (group) * (outs), sizeof(Out),     \
-     RETRIES_##kind},
+    {TGEN_CHUNK / (group) * (words), sizeof(In) * TGEN_CHUNK,                                      \
+     sizeof(Out) * TGEN_CHUNK / (group) * (outs), sizeof(Out), RETRIES_##kind},
 
 tgen_op_shape tgen_op_shape_of(tgen_op op) {
     static const tgen_op_shape shapes[] = {TGEN_ALL_STEPS(SHAPE)};

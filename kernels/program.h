@@ -22,7 +22,7 @@ typedef struct tgen_program {
 
 /* A step's row in the table, for one chunk. */
 typedef struct {
-    uint32_t words, out_bytes, out_size; /* out_size: of one value */
+    uint32_t words, in_bytes, out_bytes, out_size; /* out_size: of one value */
     bool retries;
 } tgen_op_shape;
 

@@ -130,7 +130,8 @@ static uint64_t fill_chunk(const fill_job *job, tgen_worker *worker, uint64_t gr
                            : NULL;
         const uint8_t *bytes = out;
         if (out && to - from == size && (uintptr_t)out % job->shape.out_size == 0) {
-            worker->ahead = (tgen_ahead){(uintptr_t)out + size, (uintptr_t)out + 2 * size};
+            worker->ahead =
+                (tgen_ahead){.next = (uintptr_t)out + size, .end = (uintptr_t)out + 2 * size};
             tgen_worker_make(worker, chunk, out);
         } else {
             if (worker->result_chunk != chunk)

@@ -4,14 +4,14 @@
 #include "kernels/cpu/philox.h"
 #include "kernels/steps/all.h"
 
-enum { CACHE_LINE = 64, DRAW_LANES = 16 };
+enum { DRAW_LANES = 16, HALF_DRAWN = DRAW_LANES * sizeof(tgen_quad) / 2 };
 
 /* In one loop, a pair's chain of dependent operations is too long for a core to overlap with the
  * next pair's. */
 TGEN_INLINE void normals_in_two_loops(const tgen_step *step, size_t pairs,
                                       const uint32_t *restrict words, float *restrict out) {
-    _Alignas(CACHE_LINE) float radii[TGEN_CHUNK / 2];
-    _Alignas(CACHE_LINE) uint32_t angles[TGEN_CHUNK / 2];
+    _Alignas(TGEN_CACHE_LINE) float radii[TGEN_CHUNK / 2];
+    _Alignas(TGEN_CACHE_LINE) uint32_t angles[TGEN_CHUNK / 2];
     for (size_t g = 0; g < pairs; g++) {
         radii[g] = tgen_normal_radius(words[2 * g]);
         angles[g] = words[2 * g + 1];
@@ -59,15 +59,6 @@ static void seed(tgen_tile_state *state, uint64_t key, uint32_t stream, uint64_t
     }
 }
 
-/* Spread out like this, the fetches overlap with arithmetic that touches no new memory. They go to
- * the second cache, which can wait for more lines at once than the first. */
-TGEN_INLINE void fetch_some(tgen_ahead *ahead, size_t lines) {
-    if (ahead->next < ahead->end)
-        for (size_t line = 0; line < lines; line++, ahead->next += CACHE_LINE)
-            /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the buffer */
-            __builtin_prefetch((const void *)ahead->next, 0, 2);
-}
-
 TGEN_INLINE void draw_lane(tgen_tile_state *restrict state, uint32_t *restrict words, size_t lane) {
     tgen_quad s = {{state->w[0][lane], state->w[1][lane], state->w[2][lane], state->w[3][lane]}};
     tgen_quad draws = tgen_lane_draw(&s);
@@ -81,7 +72,9 @@ TGEN_INLINE void draw_lane(tgen_tile_state *restrict state, uint32_t *restrict w
 static void draw(tgen_tile_state *restrict state, uint32_t *restrict words, tgen_ahead *ahead) {
     tgen_ahead wanted = *ahead;
     for (size_t first = 0; first < TGEN_LANES; first += DRAW_LANES) {
-        fetch_some(&wanted, DRAW_LANES * sizeof(tgen_quad) / CACHE_LINE);
+        tgen_fetch_ahead(&wanted, HALF_DRAWN);
+        if (wanted.hurry)
+            tgen_fetch_ahead(&wanted, HALF_DRAWN);
         TGEN_SIMD()
         for (size_t k = 0; k < DRAW_LANES; k++)
             draw_lane(state, words, first + k);
@@ -121,7 +114,7 @@ static void philox(const tgen_engine *shared, uint64_t first, uint32_t count, ui
             unit.low[k] = counter.low;
             unit.high[k] = counter.high;
         }
-        fetch_some(ahead, sizeof unit / CACHE_LINE);
+        tgen_fetch_ahead(ahead, sizeof unit);
         tgen_philox_unit(engine.seed, &unit);
         store_words(&unit, 4, words + 4 * done);
     }
@@ -168,7 +161,7 @@ static uint64_t digest(const tgen_digest_keys *keys, const void *bytes, uint64_t
 /* An engine of one lane has nothing to put side by side but its own segments. */
 TGEN_INLINE void run_segments(tgen_engine_kind kind, const tgen_engine *engine,
                               const tgen_lanes_batch *batch, uint32_t segment, uint32_t *words) {
-    enum { TURN = CACHE_LINE / sizeof *words };
+    enum { TURN = TGEN_CACHE_LINE / sizeof *words };
     const size_t length = (size_t)TGEN_SEGMENT_ROWS * engine->group;
     tgen_strands s, one;
     tgen_lanes_start(kind, engine, batch, 0, segment, one, 1);

@@ -17,10 +17,22 @@ typedef struct {
     uint64_t ones[TGEN_DIGEST_COLUMNS + 1]; /* the "+ 1" terms of all earlier columns */
 } tgen_digest_keys;
 
-/* Addresses that will be written soon. A core alone cannot keep memory busy by its stores. */
+enum { TGEN_CACHE_LINE = 64 };
+
+/* The next chunk's output. A core cannot keep memory busy by its stores alone, so it fetches these
+ * addresses a few at a time while it computes: half as it draws, and half in the last step. */
 typedef struct {
     uintptr_t next, end;
+    bool hurry; /* no step follows the drawing */
 } tgen_ahead;
+
+/* Into the second cache, which can wait for more lines at once than the first. */
+TGEN_INLINE void tgen_fetch_ahead(tgen_ahead *ahead, size_t bytes) {
+    if (ahead->next < ahead->end)
+        for (size_t done = 0; done < bytes; done += TGEN_CACHE_LINE, ahead->next += TGEN_CACHE_LINE)
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the buffer */
+            __builtin_prefetch((const void *)ahead->next, 0, 2);
+}
 
 /* Takes `count` elements through a step. One that retries also marks each element in `rejected`,
  * and returns non-zero if it marked any. */

@@ -1,6 +1,6 @@
 #include "kernels/cpu/worker.h"
 
-enum { DRAW_WORDS = 4 * TGEN_LANES };
+enum { DRAW_WORDS = 4 * TGEN_LANES, LAST_STEP_HALVINGS = 2 /* so it runs in four pieces */ };
 
 static void native_words(tgen_worker *worker, int index, uint64_t first, uint32_t count,
                          uint32_t *words) {
@@ -64,17 +64,38 @@ static void retry(tgen_worker *worker, const tgen_step *step, uint64_t base, uin
     }
 }
 
+/* Returns whether it rejected any element. */
+static bool run_loop(tgen_worker *worker, int index, uint64_t base, const uint32_t *words,
+                     const uint8_t *in, uint8_t *out) {
+    const tgen_step *step = &worker->program->steps[index];
+    tgen_op_shape shape = tgen_op_shape_of(step->op);
+    tgen_ahead *ahead = &worker->ahead;
+    size_t unfetched = index + 1 == worker->program->count && ahead->next < ahead->end
+                           ? ahead->end - ahead->next
+                           : 0;
+    int halvings = unfetched ? LAST_STEP_HALVINGS : 0;
+    uint32_t count = TGEN_CHUNK >> halvings, any = 0;
+    for (size_t i = 0; i * count < TGEN_CHUNK; i++) {
+        tgen_fetch_ahead(ahead, unfetched >> halvings);
+        any |= worker->loops->steps[step->op](
+            step, base + i * count, count, words + i * (shape.words >> halvings),
+            in + i * (shape.in_bytes >> halvings), out + i * (shape.out_bytes >> halvings),
+            worker->rejected + i * count);
+    }
+    return any != 0;
+}
+
 static void run_step(tgen_worker *worker, int index, uint64_t chunk, const void *in, void *out) {
     const tgen_step *step = &worker->program->steps[index];
     uint32_t count = tgen_op_shape_of(step->op).words;
     uint32_t *room = step->op == TGEN_OP_words ? out : worker->words;
     const uint32_t *words = room;
+    worker->ahead.hurry = room == out;
     if (index == 0 && worker->program->engine.kind != TGEN_ENGINE_NATIVE)
         words = replay_words(worker, chunk * count, count, room);
     else if (count > 0)
         native_words(worker, index, chunk * count, count, room);
-    if (words != out && worker->loops->steps[step->op](step, chunk * TGEN_CHUNK, TGEN_CHUNK, words,
-                                                       in, out, worker->rejected))
+    if (words != out && run_loop(worker, index, chunk * TGEN_CHUNK, words, in, out))
         retry(worker, step, chunk * TGEN_CHUNK, out);
 }
 

@@ -61,9 +61,7 @@ TGEN_INLINE void tgen_normal_turn(const tgen_step *step, float radius, uint32_t 
     radius = tgen_as_f32(tgen_bits_f32(radius * step->f32.scale) ^ (w & TGEN_SIGN_F32));
     tgen_sincos_f32 t = tgen_quarter_f32(tgen_as_f32(tgen_and_or(w, 0x7fffff, 0x3f800001)) - 1.5f);
     float x = fmaf(radius, t.cos, step->f32.shift), y = fmaf(radius, t.sin, step->f32.shift);
-    bool swap = tgen_second_bit(w);
-    out[0] = swap ? y : x;
-    out[1] = swap ? x : y;
+    tgen_swap_on_bit_30(w, x, y, out);
 }
 
 TGEN_STEP(normal_f32, float, float) {

@@ -140,7 +140,8 @@ void tgen_add_encoding(tgen_builder *builder, tgen_goal goal) {
     if (builder->form == TGEN_FORM_BYTES) {
         if (goal != TGEN_GOAL_STORED || wider || builder->target.rounding == TGEN_ROUND_CK)
             tgen_params_refuse(builder->params, "dist",
-                               "bits are codes already, and cannot be rounded, widened or rotated");
+                               "bits, which an integer type has by default, cannot be rounded, "
+                               "widened or rotated; choose another, such as int");
         return;
     }
     check_domain(builder);

@@ -168,11 +168,27 @@ tgen_number *tgen_param_list(tgen_params *params, const char *key, size_t *count
     return numbers;
 }
 
+/* numpy's short names count bytes, so the nearest of our names would be another type. */
+static bool is_ambiguous_type(const char *text) {
+    static const char *const names[] = {"i1", "i2", "i4",  "u1",   "u2",  "u4",    "f2",
+                                        "f4", "f8", "int", "uint", "fp8", "float8"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (tgen_text_same(text, names[i]))
+            return true;
+    return false;
+}
+
 const tgen_dtype *tgen_param_dtype(tgen_params *params, const char *key, const char *fallback) {
     tgen_short_text buffer;
     const char *text = word_of(params, key, &buffer);
     const tgen_dtype *dtype = text ? tgen_dtype_find(text) : NULL;
-    if (text && !dtype) {
+    if (text && !dtype && is_ambiguous_type(text)) {
+        tgen_params_refuse(
+            params, key,
+            "'%s' is ambiguous; give the width in bits, as in i32, u16, f64 or int4, "
+            "or name an fp8 type, such as e4m3fn",
+            text);
+    } else if (text && !dtype) {
         tgen_error cause;
         tgen_text_unknown(&cause, "type", text, tgen_dtypes, tgen_dtype_count, sizeof *tgen_dtypes);
         tgen_param_check(params, key, TGEN_BAD_REQUEST, &cause);

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times one rank writing f32 normals to HDF5, beside numpy or PyTorch feeding h5py.
 
-Both sides sync the file. Ours is timed by its own clock, which includes opening its device; the
-peer's interpreter and GPU are started beforehand.
+Both sides sync the file, and start-up is left out of both: ours is timed by its own clock, less
+that of a tiny run.
 """
 import json
 import os
@@ -54,9 +54,11 @@ def main() -> None:
         ours, theirs, draw = [], [], start()
         for _ in range(3):
             with tempfile.TemporaryDirectory(dir=args.dir) as folder:
-                ours.append(json.loads(subprocess.check_output([
-                    args.program, "--dims", str(elements), "--dist", "normal", "--device", device,
-                    "--threads", "1", "--json", "--quiet", "-o", f"{folder}/ours.h5"]))["seconds"])
+                tiny, whole = (json.loads(subprocess.check_output([
+                    args.program, "--dims", str(size), "--dist", "normal", "--device", device,
+                    "--threads", "1", "--json", "--quiet", "-o", f"{folder}/{size}.h5"]))["seconds"]
+                    for size in (1, elements))
+                ours.append(whole - tiny)
                 path = Path(folder, "peer.h5")
                 theirs.append(median_seconds(lambda: feed(path, elements, draw), runs=1))
         rows.append(Row(f"normal f32 to HDF5, {device}", f"{peer} and h5py", 4 * elements,

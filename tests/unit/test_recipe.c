@@ -173,6 +173,7 @@ static void mistakes_are_located(void **state) {
         {{.job = "dims: 4\nname: \xe9"}, "job:2: not UTF-8"},
         {{.job = "tensors:\n\ta: {}"}, "line 2 is indented with a tab"},
         {{.job = "seed: 1\ndims:\xc2\xa0[4]\nkey: k"}, "line 2 has a no-break space"},
+        {{.job = "dims: 4\ndtype: i4"}, "'i4' is ambiguous"},
         {{.job = "dims: 4\ndtype: \"\\e[2J\""}, "unknown type '?[2J'"},
         {{.job = "dims: 4\n---\ndims: 5"}, "job:3: a job is one YAML document"},
         {{.job = "{dims: 4,4}"}, "quote text that holds a comma"},
