@@ -12,6 +12,8 @@ params:
   # For samples of L bytes with deviation s: trunc(sqrt(L)) and s / (2 sqrt(L)).
   side: 338
   side_std: 0
+  # Try bits:compress=2,dedupe=2 for data that shrinks. --dist would change the labels too.
+  data: bits
 
 files:
   format: npz  # or --format hdf5, npz or npy
@@ -22,10 +24,9 @@ files:
     height: {name: normal, mean: side, std: side_std}
     width: {name: normal, mean: side, std: side_std}
 
-# Random bytes, which neither compress nor deduplicate. The sample axis is first in HDF5, and last
-# in numpy's formats.
+# The sample axis is first in HDF5, and last in numpy's formats.
 tensors:
-  records_0: {formats: [hdf5], dims: [samples, height, width], dtype: u8}
+  records_0: {formats: [hdf5], dims: [samples, height, width], dtype: u8, dist: data}
   labels: {formats: [hdf5], dims: [samples], dtype: i64, dist: "const:value=0"}
-  x: {formats: [npz, npy], dims: [height, width, samples], dtype: u8}
+  x: {formats: [npz, npy], dims: [height, width, samples], dtype: u8, dist: data}
   y: {formats: [npz], dims: [samples], dtype: i64, dist: "const:value=0"}

@@ -75,6 +75,9 @@ typedef struct tgen_step {
             uint64_t stride, length;
         } axis;
         struct {
+            uint64_t stride, flip;
+        } parity;
+        struct {
             uint64_t quads, distinct; /* 16-byte units in a block; different blocks */
             uint32_t random_bytes;
         } blocks;

@@ -95,6 +95,14 @@ def test_dlio_files_have_the_workloads_mean_size(tgen, job, files, file_bytes, d
     assert abs(report["bytes"] / files - file_bytes) <= slack
 
 
+def test_a_dlio_jobs_data_can_shrink_while_its_labels_stay(tgen, tmp_path):
+    tgen("--job", "dlio-unet3d", "-o", "set",
+         *settings(files=1, side=512, side_std=0, data="bits:compress=4"))
+    with np.load(next((tmp_path / "set/train").iterdir())) as sample:
+        assert 0.24 < np.count_nonzero(sample["x"]) / sample["x"].size <= 0.25
+        assert sample["y"].tolist() == [0]
+
+
 def test_ten_thousand_tensors_by_range_or_one_by_one(tgen, tmp_path):
     (tmp_path / "range.yaml").write_text("tensors:\n  t.{0..9999}: {dims: 4x4}\n")
     (tmp_path / "listed.yaml").write_text(

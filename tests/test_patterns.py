@@ -35,6 +35,13 @@ def made():
     return Made(tensors, ranks=4)
 
 
+def test_a_checkerboard_without_a_sign_is_a_mask():
+    made = Made({dtype: {"dims": DIMS, "dtype": dtype, "dist": "checkerboard"}
+                 for dtype in ("u8", "bool")}, ranks=3)
+    for mask in made.stored.values():
+        assert np.array_equal(mask, sum(np.indices(DIMS)) % 2 == 0)
+
+
 @pytest.mark.parametrize("name", PATTERNS)
 def test_patterns(made, name):
     expected = PATTERNS[name][1](np.arange(np.prod(DIMS)).reshape(DIMS), np.indices(DIMS))
@@ -91,7 +98,8 @@ def test_trig_near_and_far():
     ("--dims 4 --dtype i8 --dist const:value=128", "i8"),
     ("--dims 4 --dtype i32 --dist const:value=nan", "NaN"),
     ("--dims 4 --dtype u8 --dist values:list=1;256", "u8"),
-    ("--dims 4,4 --dtype u8 --dist checkerboard", "u8"),
+    ("--dims 4,4 --dtype e8m0 --dist checkerboard", "e8m0"),
+    ("--dims 4,4 --dtype bf16 --dist rope:layout=concat --round stochastic", "twice"),
     ("--dims 4 --dist identity", "ax"),
     ("--dims 4,4 --dist index:axis=2", "axis"),
     ("--dims 4 --dist trig:fn=tan", "tan"),

@@ -251,6 +251,8 @@ def test_resolved_values_are_shown_with_the_models_own_defaults(tgen, tmp_path, 
 @pytest.mark.parametrize("name", ["phi-3.5-mini-long", "yarn-mscale-ratio"])
 def test_a_file_verifies_without_its_config(tgen, tmp_path, name):
     dist = config_dist(tmp_path, "model", MODELS[name]["config"])
-    tgen("--dims", 5000, "--dist", dist, "--device", DEVICE, "-o", "rope.h5")
-    (tmp_path / "model.json").unlink()
+    made = tgen.json("--dims", 5000, "--dist", dist, "--device", DEVICE, "-o", "rope.h5")
+    (tmp_path / "model.json").rename(tmp_path / "config.json")
+    tgen("--dims", 5000, "--dist", "rope:config=.", "--digest-only", "--expect", made["digest"])
+    (tmp_path / "config.json").unlink()
     tgen("verify", "rope.h5")

@@ -24,10 +24,10 @@ TGEN_STEP(identity, uint64_t, uint64_t) {
     out[0] = tgen_divide(column.quotient, step->axis.length).remainder == column.remainder;
 }
 
-/* Turns 1 into -1 and back where the index's quotient by the stride is odd. */
+/* Flips some bits where the index's quotient by the stride is odd. */
 TGEN_STEP(parity, uint64_t, uint64_t) {
-    uint64_t odd = tgen_index(tgen_divide(at, step->axis.stride).quotient) & 1;
-    out[0] = in[0] ^ (0 - 2 * odd);
+    uint64_t odd = tgen_index(tgen_divide(at, step->parity.stride).quotient) & 1;
+    out[0] = in[0] ^ (step->parity.flip & (0 - odd));
 }
 
 TGEN_STEP(affine_i64, uint64_t, uint64_t) { out[0] = in[0] * step->i64.scale + step->i64.shift; }

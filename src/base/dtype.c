@@ -15,7 +15,8 @@
 #define STORED(npy, st) .numpy = (npy), .safetensors = (st)
 
 const tgen_dtype tgen_dtypes[] = {
-    {"f64", "float64 double fp64", FLOAT(11, 52, 1023, IEEE), STORED("<f8", "F64")},
+    {"f64", "float64 double fp64 float_ np.float numpy.float", FLOAT(11, 52, 1023, IEEE),
+     STORED("<f8", "F64")},
     {"f32", "float32 float single fp32", FLOAT(8, 23, 127, IEEE), STORED("<f4", "F32")},
     {"f16", "float16 half fp16", FLOAT(5, 10, 15, IEEE), STORED("<f2", "F16")},
     {"bf16", "bfloat16", FLOAT(8, 7, 127, IEEE), STORED(NULL, "BF16")},
@@ -28,14 +29,14 @@ const tgen_dtype tgen_dtypes[] = {
     {"e2m1", "float4_e2m1fn float4_e2m1fn_x2 fp4 f4x2", FLOAT(2, 1, 1, FINITE), STORED(NULL, "F4")},
     {"e8m0", "float8_e8m0fnu", .kind = TGEN_KIND_FLOAT, .bits = 8, .exponent_bits = 8, .bias = 127,
      .codes = TGEN_CODES_POWER, STORED(NULL, "F8_E8M0")},
-    {"i8", "int8", INTEGER(SIGNED, 8), STORED("|i1", "I8")},
+    {"i8", "int8 np.byte numpy.byte", INTEGER(SIGNED, 8), STORED("|i1", "I8")},
     {"i16", "int16 short", INTEGER(SIGNED, 16), STORED("<i2", "I16")},
-    {"i32", "int32", INTEGER(SIGNED, 32), STORED("<i4", "I32")},
-    {"i64", "int64 long", INTEGER(SIGNED, 64), STORED("<i8", "I64")},
-    {"u8", "uint8", INTEGER(UNSIGNED, 8), STORED("|u1", "U8")},
-    {"u16", "uint16", INTEGER(UNSIGNED, 16), STORED("<u2", "U16")},
-    {"u32", "uint32", INTEGER(UNSIGNED, 32), STORED("<u4", "U32")},
-    {"u64", "uint64", INTEGER(UNSIGNED, 64), STORED("<u8", "U64")},
+    {"i32", "int32 intc torch.int", INTEGER(SIGNED, 32), STORED("<i4", "I32")},
+    {"i64", "int64 long longlong int_ intp", INTEGER(SIGNED, 64), STORED("<i8", "I64")},
+    {"u8", "uint8 ubyte", INTEGER(UNSIGNED, 8), STORED("|u1", "U8")},
+    {"u16", "uint16 ushort", INTEGER(UNSIGNED, 16), STORED("<u2", "U16")},
+    {"u32", "uint32 uintc", INTEGER(UNSIGNED, 32), STORED("<u4", "U32")},
+    {"u64", "uint64 ulong ulonglong uintp", INTEGER(UNSIGNED, 64), STORED("<u8", "U64")},
     {"int4", "pk_i4", INTEGER(SIGNED, 4)},
     {"uint4", "", INTEGER(UNSIGNED, 4)},
     {"bool", "bool_", INTEGER(BOOL, 8), STORED("|b1", "BOOL")},
@@ -60,15 +61,21 @@ static bool is_listed(const char *list, const char *name) {
     return false;
 }
 
-const tgen_dtype *tgen_dtype_find(const char *name) {
-    static const char *const modules[] = {"torch.", "np.", "numpy.", "ml_dtypes."};
-    for (size_t i = 0; i < TGEN_COUNT_OF(modules); i++)
-        if (strncasecmp(name, modules[i], strlen(modules[i])) == 0)
-            name += strlen(modules[i]);
+static const tgen_dtype *find_exactly(const char *name) {
     for (size_t i = 0; i < tgen_dtype_count; i++)
         if (strcasecmp(name, tgen_dtypes[i].name) == 0 || is_listed(tgen_dtypes[i].aliases, name))
             return &tgen_dtypes[i];
     return NULL;
+}
+
+/* A name that the libraries disagree on is listed with its module. */
+const tgen_dtype *tgen_dtype_find(const char *name) {
+    static const char *const modules[] = {"torch.", "np.", "numpy.", "ml_dtypes."};
+    const tgen_dtype *type = find_exactly(name);
+    for (size_t i = 0; i < TGEN_COUNT_OF(modules) && !type; i++)
+        if (strncasecmp(name, modules[i], strlen(modules[i])) == 0)
+            type = find_exactly(name + strlen(modules[i]));
+    return type;
 }
 
 uint64_t tgen_dtype_max_code(const tgen_dtype *type) {

@@ -101,11 +101,20 @@ const char *tgen_param_text(tgen_params *params, const char *key, const char *fa
     return json_object_set(params->asked, key, value) == 0 ? json_string_value(value) : fallback;
 }
 
+static bool stands_for(const char *text, const char *word) {
+    static const char *const synonyms[][2] = {
+        {"interleaved", "interleave"}, {"interleave", "interleaved"}, {"half_rotated", "half"}};
+    for (size_t i = 0; i < sizeof synonyms / sizeof *synonyms; i++)
+        if (tgen_text_same(text, synonyms[i][0]) && strcmp(word, synonyms[i][1]) == 0)
+            return true;
+    return tgen_text_same(text, word);
+}
+
 int tgen_param_word(tgen_params *params, const char *key, const char *const *words, int fallback) {
     tgen_short_text buffer;
     const char *text = word_of(params, key, &buffer);
     int index = text ? 0 : fallback;
-    while (text && words[index] && !tgen_text_same(text, words[index]))
+    while (text && words[index] && !stands_for(text, words[index]))
         index++;
     if (text && !words[index]) {
         tgen_error cause;

@@ -249,7 +249,8 @@ static void refuse_unasked(tgen_params *params, const char *key) {
     /* A tensor's reader is the one that was asked for `from`. */
     const tgen_key *known = json_object_get(params->asked, "from") ? tgen_key_find(key) : NULL;
     if (known && !params->parent) {
-        tgen_params_refuse(params, known->key, "does not apply with this tensor's other settings");
+        tgen_params_refuse(params, known->key,
+                           "does not apply with this tensor's other settings. %s", known->help);
         return;
     }
     tgen_error cause;

@@ -5,10 +5,12 @@
 #include "recipe/rope_models.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define LONGEST "max_position_embeddings"
 #define ORIGINAL "original_max_position_embeddings"
@@ -400,6 +402,10 @@ static tgen_status parse_stream(tgen_rope_config *config, FILE *file, const char
 tgen_status tgen_rope_config_read(tgen_rope_config *config, const char *path, const char *layer,
                                   tgen_error *err) {
     *config = (tgen_rope_config){0};
+    char inside[PATH_MAX];
+    snprintf(inside, sizeof inside, "%s/config.json", path);
+    if (access(inside, F_OK) == 0) /* a model's folder */
+        path = inside;
     FILE *file = fopen(path, "rb");
     if (!file)
         return tgen_refuse(err, "cannot read %s: %s", path, strerror(errno));

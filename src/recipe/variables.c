@@ -2,6 +2,7 @@
 #include "recipe/expression.h"
 #include "recipe/job.h"
 #include "recipe/json.h"
+#include "recipe/keys.h"
 
 static tgen_status check_params(const tgen_job *job, json_t *section, tgen_error *err) {
     tgen_status status = TGEN_OK;
@@ -43,6 +44,10 @@ static tgen_status apply_set(tgen_job *job, json_t *section, tgen_error *err) {
     json_t *value;
     json_object_foreach (job->request.params, name, value) {
         const char *key = find_param(section, name);
+        const tgen_key *setting = key ? NULL : tgen_key_find(name);
+        if (setting && setting->flag)
+            return tgen_refuse(err, "--set %.80s: no param has that name; did you mean --%s?", name,
+                               setting->flag);
         if (json_object_size(section) == 0)
             return tgen_refuse(err, "--set %.80s: there is no job with params", name);
         if (!key) {

@@ -21,6 +21,10 @@ static void add_reducible_blocks(tgen_builder *builder, tgen_params *dist) {
     if ((double)block / compress < LEAST_RANDOM_BYTES)
         tgen_params_refuse(dist, "compress", "can be at most %" PRIu64 " with this block size",
                            block / LEAST_RANDOM_BYTES);
+    if (compress == 1 && dedupe == 1) {
+        tgen_add_step(builder, TGEN_OP_words);
+        return;
+    }
     int bits = builder->target.type->bits;
     double blocks = ceil((double)builder->elements * (bits == 6 ? 8 : bits) / 8 / (double)block);
     tgen_step *step = tgen_add_step(builder, TGEN_OP_blocks);

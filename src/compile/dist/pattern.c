@@ -119,13 +119,20 @@ void tgen_dist_identity(tgen_builder *builder, tgen_params *dist) {
     tgen_yield_integers(builder, dist, 0, 1);
 }
 
+static void add_parity(tgen_builder *builder, uint64_t stride, int64_t odd_value) {
+    tgen_step *step = tgen_add_step(builder, TGEN_OP_parity);
+    step->parity.stride = stride;
+    step->parity.flip = 1 ^ (uint64_t)odd_value;
+}
+
 /* The coordinates' sum has the parity of the flat index plus its quotient by the stride of each
  * axis that an axis of even length follows. */
 void tgen_dist_checkerboard(tgen_builder *builder, tgen_params *dist) {
     enum { MOST_EVEN_AXES = 12 };
     const tgen_tensor *tensor = builder->tensor;
     tgen_add_step(builder, TGEN_OP_constant)->i64.shift = 1;
-    add_axis_step(builder, TGEN_OP_parity, 1, 2);
+    int64_t odd_value = tgen_integers_of(builder->target.type).least < 0 ? -1 : 0;
+    add_parity(builder, 1, odd_value);
     for (int axis = 1, even = 0; axis < tensor->ndim; axis++) {
         if (tensor->dims[axis] % 2 != 0)
             continue;
@@ -133,9 +140,9 @@ void tgen_dist_checkerboard(tgen_builder *builder, tgen_params *dist) {
             tgen_params_refuse(dist, NULL,
                                "at most %d axes after the first may have an even length",
                                MOST_EVEN_AXES);
-        add_axis_step(builder, TGEN_OP_parity, tgen_axis_stride(tensor, axis - 1), 2);
+        add_parity(builder, tgen_axis_stride(tensor, axis - 1), odd_value);
     }
-    tgen_yield_integers(builder, dist, -1, 1);
+    tgen_yield_integers(builder, dist, odd_value, 1);
 }
 
 void tgen_dist_trig(tgen_builder *builder, tgen_params *dist) {

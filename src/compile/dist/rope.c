@@ -34,6 +34,9 @@ void tgen_dist_rope(tgen_builder *builder, tgen_params *dist) {
     check_table(builder, dist);
     builder->layout = (tgen_layout)tgen_param_word(dist, "layout", layouts, TGEN_LAYOUT_HALF);
     uint64_t start = (uint64_t)tgen_param_int(dist, "start", 0, 0, MAX_POSITIONS);
+    if ((builder->layout == TGEN_LAYOUT_CONCAT || builder->layout == TGEN_LAYOUT_INTERLEAVE) &&
+        builder->target.rounding != TGEN_ROUND_NEAREST && builder->target.type->bits < 32)
+        tgen_params_refuse(dist, "layout", "holds each value twice, so it must round to nearest");
     if (dist->status != TGEN_OK)
         return;
     uint64_t dim = builder->tensor->dims[1], width = tgen_layout_width(builder->layout, dim);
