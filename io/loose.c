@@ -17,6 +17,30 @@ bool tgen_output_is_folder(const tgen_output *output) {
            (output->array_count != 1 || (length > 0 && output->path[length - 1] == '/'));
 }
 
+/* A name with '/' needs folders, and none of those can be a file too. */
+static tgen_status check_folders(const tgen_output *output, tgen_error *err) {
+    json_t *files = json_pack("{sn}", TGEN_SIDECAR);
+    tgen_status status = TGEN_OK;
+    for (size_t i = 0; i < output->array_count && status == TGEN_OK; i++) {
+        char *path = tgen_path_format("%s.%s", output->arrays[i]->name, output->format->name);
+        if (json_object_set_new_nocheck(files, path, json_null()) != 0)
+            status = tgen_no_memory(err);
+        free(path);
+    }
+    for (size_t i = 0; i < output->array_count && status == TGEN_OK; i++) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%s", output->arrays[i]->name);
+        for (char *slash; status == TGEN_OK && (slash = strrchr(folder, '/'));) {
+            *slash = '\0';
+            if (json_object_get(files, folder))
+                status = tgen_refuse(err, "'%s' needs the folder '%s', which is a file's name too",
+                                     output->arrays[i]->name, folder);
+        }
+    }
+    json_decref(files);
+    return status;
+}
+
 tgen_status tgen_loose_check(const tgen_output *output, uint64_t *overhead, tgen_error *err) {
     bool is_folder = tgen_output_is_folder(output);
     if (!is_folder && output->array_count != 1)
@@ -30,7 +54,8 @@ tgen_status tgen_loose_check(const tgen_output *output, uint64_t *overhead, tgen
             return tgen_refuse(err, "'%s' cannot be the name of a file in a folder", name);
         *overhead += output->format->prefix(output->arrays[i], prefix);
     }
-    return tgen_record_check_size(output, overhead, err);
+    tgen_status status = is_folder ? check_folders(output, err) : TGEN_OK;
+    return status == TGEN_OK ? tgen_record_check_size(output, overhead, err) : status;
 }
 
 char *tgen_loose_path(const tgen_file *file, size_t array) {
@@ -170,6 +195,15 @@ tgen_status tgen_loose_attach(tgen_file *file, tgen_error *err) {
 }
 
 void tgen_loose_release(tgen_file *file) { json_decref(file->state); }
+
+bool tgen_loose_is_record(const char *path) {
+    tgen_record record = {0};
+    json_t *json = NULL;
+    tgen_status status = load_record(path, &record, &json, NULL);
+    json_decref(json);
+    free(record.recipe);
+    return status == TGEN_OK;
+}
 
 char *tgen_loose_pending_sidecar(const char *path) {
     char *partial = tgen_path_format("%s.partial", path);

@@ -30,6 +30,9 @@ char *tgen_loose_sidecar(const tgen_file *file);
 /* Makes `fd` that of the file that holds an array. It does nothing unless the file is a folder. */
 tgen_status tgen_loose_select(tgen_file *file, size_t array, tgen_error *err);
 
+/* Whether the file at `path` is a sidecar that we wrote. */
+bool tgen_loose_is_record(const char *path);
+
 /* A file and its sidecar are renamed one after the other, the file first. If a run was killed in
  * between, this is the sidecar that it left under the partial name; else NULL. Caller frees. */
 char *tgen_loose_pending_sidecar(const char *path);

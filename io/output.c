@@ -152,6 +152,23 @@ static tgen_status inspect_final(const tgen_output *output, const char *path, bo
     return status;
 }
 
+/* Publishing replaces or removes what has this name in any format, as it would pass for the record.
+ */
+static tgen_status inspect_sidecar(const char *path, bool replace, tgen_error *err) {
+    if (is_folder(path))
+        return tgen_refuse(err, "the folder '%s' has the name of the output's record", path);
+    if (!replace && tgen_path_exists(path) && !tgen_loose_is_record(path))
+        return tgen_refuse(err, "'%s' has the name of the output's record: --force replaces it",
+                           path);
+    return TGEN_OK;
+}
+
+static tgen_status inspect_names(const tgen_output *output, const output_names *names, bool replace,
+                                 tgen_error *err) {
+    tgen_status status = inspect_final(output, names->final, replace, err);
+    return status == TGEN_OK ? inspect_sidecar(names->sidecar, replace, err) : status;
+}
+
 tgen_status tgen_output_inspect(const tgen_output *output, bool replace, tgen_error *err) {
     /* Open MPI's launcher gives its ranks a terminal, wherever its own output goes. */
     if (is_stdout(output))
@@ -160,7 +177,7 @@ tgen_status tgen_output_inspect(const tgen_output *output, bool replace, tgen_er
                    : TGEN_OK;
     output_names names;
     tgen_status status = names_of(output, &names, err);
-    return status == TGEN_OK ? inspect_final(output, names.final, replace, err) : status;
+    return status == TGEN_OK ? inspect_names(output, &names, replace, err) : status;
 }
 
 tgen_status tgen_output_discard(const tgen_output *output, tgen_error *err) {
@@ -198,7 +215,7 @@ tgen_status tgen_output_publish(const tgen_output *output, bool replace, tgen_er
     output_names names;
     tgen_status status = names_of(output, &names, err);
     if (status == TGEN_OK)
-        status = inspect_final(output, names.final, replace, err);
+        status = inspect_names(output, &names, replace, err);
     if (status == TGEN_OK)
         status = swap_in(&names, err);
     if (status == TGEN_OK)

@@ -54,7 +54,8 @@ static json_t *make_metadata(const tgen_file *file) {
     const tgen_record *record = &file->record;
     if (file->is_bare)
         return json_pack("{ss}", "format", "pt");
-    char *digests = calloc((file->array_count + 1) * sizeof(tgen_hex), 1), *end = digests;
+    size_t size = (file->array_count + 1) * sizeof(tgen_hex);
+    char *digests = calloc(size, 1), *end = digests;
     for (size_t i = 0; digests && i < file->array_count; i++)
         end += sprintf(end, "%s%s", i ? "," : "", tgen_hex_of(record->digests[i]).text);
     json_t *metadata = json_pack(

@@ -165,6 +165,22 @@ def test_a_folder_with_other_files_is_never_replaced(tgen, tmp_path, job):
     assert snapshot(tmp_path) == before
 
 
+@pytest.mark.parametrize("name", ["a.npy", "a.h5"])
+def test_another_programs_file_under_the_records_name(tgen, tmp_path, name):
+    (tmp_path / f"{name}.tgen.json").write_text("mine")
+    assert "--force" in tgen(*IOTA, "-o", name, status=2).stderr
+    assert snapshot(tmp_path) == {f"{name}.tgen.json": b"mine"}
+    tgen(*IOTA, "-o", name, "--force")
+    (tmp_path / name).unlink()
+    tgen(*IOTA, "-o", name)
+
+
+@pytest.mark.parametrize("names", [["a.npy/b/c", "a"], ["tgen.json/a", "b"]])
+def test_a_path_cannot_be_both_file_and_folder(tgen, tmp_path, names):
+    job = write_job(tmp_path, {"tensors": {name: {"dims": [2]} for name in names}})
+    assert "needs the folder" in tgen("--job", job, "-o", "out.npy", status=2).stderr
+
+
 @pytest.mark.parametrize("args, cause", [
     (["-o", "a.xyz"], "extension"),
     (["-o", "a", "--format", "tiff"], "unknown format"),

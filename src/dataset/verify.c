@@ -135,19 +135,18 @@ static tgen_status read_writers_report(inquiry *check, tgen_error *err) {
 static tgen_status open_dataset(inquiry *check, tgen_error *err) {
     const tgen_run *run = check->run;
     if (strlen(check->folder) > TGEN_MAX_FOLDER_BYTES)
-        return tgen_site_inspect(check->folder, err);
+        return tgen_refuse(err, "the folder's path is over %d bytes long", TGEN_MAX_FOLDER_BYTES);
     tgen_status status = tgen_maker_check_options(run->options, err);
     if (status == TGEN_OK && run->options->repair)
         status = tgen_site_lock(run, check->folder, &check->ledger, err);
     if (status == TGEN_OK)
         status = tgen_manifest_fetch(check->folder, run->comm, &check->manifest, err);
-    if (status == TGEN_OK && !check->manifest.complete)
+    if (status == TGEN_OK && !(check->manifest.recipe && check->manifest.complete))
         status = tgen_damaged(err, "%s is unfinished: run its command again with --resume",
                               check->folder);
-    if (status == TGEN_OK && run->options->written_by)
-        status =
-            tgen_agree(run->comm, run->rank == 0 ? read_writers_report(check, err) : TGEN_OK, err);
-    return status;
+    if (status != TGEN_OK || !run->options->written_by)
+        return status;
+    return tgen_agree(run->comm, run->rank == 0 ? read_writers_report(check, err) : TGEN_OK, err);
 }
 
 /* Agreed. */
