@@ -180,6 +180,24 @@ static tgen_status identify(tgen_file *file, tgen_error *err) {
     return file->record.format->read_record(file, err);
 }
 
+/* A bare file lies at most two folders below its manifest. */
+static void point_to_dataset(const char *path, tgen_error *err) {
+    char *folder = realpath(path, NULL);
+    for (int level = 0; err && folder && level < 3 && strrchr(folder, '/'); level++) {
+        *strrchr(folder, '/') = '\0';
+        char *manifest = tgen_path_format("%s/" TGEN_MANIFEST, folder);
+        bool found = manifest && tgen_path_exists(manifest);
+        free(manifest);
+        if (found) {
+            tgen_error cause = *err;
+            tgen_error_set(err, "%s; if it is part of the dataset '%s', name that folder",
+                           cause.message, folder);
+            break;
+        }
+    }
+    free(folder);
+}
+
 static tgen_status share_record(tgen_file *file, tgen_error *err) {
     tgen_record *record = &file->record;
     struct {
@@ -202,10 +220,15 @@ static tgen_status share_record(tgen_file *file, tgen_error *err) {
 tgen_status tgen_file_open(const char *path, tgen_access access, const tgen_io_options *options,
                            MPI_Comm comm, tgen_file **out, tgen_error *err) {
     tgen_file *file = *out = NULL;
-    tgen_status status = file_new(strdup(path), access, options, comm, &file, err);
+    tgen_status status = options ? tgen_mpi_io_check_hints(options, err) : TGEN_OK;
+    if (status == TGEN_OK)
+        status = file_new(strdup(path), access, options, comm, &file, err);
     if (status != TGEN_OK)
         return status;
-    status = agree(file, file->rank == 0 ? identify(file, err) : TGEN_OK, err);
+    status = file->rank == 0 ? identify(file, err) : TGEN_OK;
+    if (status == TGEN_BAD_REQUEST)
+        point_to_dataset(path, err);
+    status = agree(file, status, err);
     if (status == TGEN_OK && file->ranks > 1)
         status = share_record(file, err);
     return deliver(file, status, out, err);

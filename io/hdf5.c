@@ -47,33 +47,32 @@ static hid_t open_serial(const tgen_file *file, unsigned flags) {
     return root;
 }
 
-/* The superblock of version 2 says how long the file is. The library refuses a shorter one. */
-static tgen_status expect_stated_size(tgen_file *file, bool repair, tgen_error *err) {
+/* The superblock of version 2 says how long the file is. Another leaves `size` as it was. */
+static tgen_status read_stated_size(tgen_file *file, uint64_t *size, tgen_error *err) {
     enum { VERSION_AT = 8, OFFSET_SIZE_AT = 9, END_AT = 28 };
-    unsigned char superblock[END_AT + sizeof(uint64_t)];
-    uint64_t end;
+    unsigned char superblock[END_AT + sizeof *size];
     tgen_status status = tgen_fd_read(file->fd, superblock, sizeof superblock, 0, err);
-    if (status != TGEN_OK || superblock[VERSION_AT] != 2 ||
-        superblock[OFFSET_SIZE_AT] != sizeof end)
-        return status;
-    memcpy(&end, superblock + END_AT, sizeof end);
-    uint64_t size = 0;
-    status = tgen_fd_size(file->fd, &size, err);
-    /* Nothing is cut off on the word of a superblock whose checksum is yet to be checked. */
-    return status == TGEN_OK
-               ? tgen_fd_expect_size(file->fd, le64toh(end), repair && size < le64toh(end), err)
-               : status;
+    if (status == TGEN_OK && superblock[VERSION_AT] == 2 &&
+        superblock[OFFSET_SIZE_AT] == sizeof *size) {
+        memcpy(size, superblock + END_AT, sizeof *size);
+        *size = le64toh(*size);
+    }
+    return status;
 }
 
 typedef tgen_status header_reader(tgen_file *file, hid_t root, tgen_error *err);
 
-/* To be repaired, a truncated file is made long enough to open. It stays so only with `keep`. */
+/* To be repaired, a truncated file is made long enough for the library to open. A file keeps the
+ * stated size only with `keep`, and nothing is cut off before the header has proved sound. */
 static tgen_status read_header(tgen_file *file, header_reader *read, bool keep, tgen_error *err) {
     bool repair = file->access == TGEN_OPEN_REPAIR;
     uint64_t size = 0;
     tgen_status status = tgen_fd_size(file->fd, &size, err);
+    uint64_t stated = size;
     if (status == TGEN_OK)
-        status = expect_stated_size(file, repair, err);
+        status = read_stated_size(file, &stated, err);
+    if (status == TGEN_OK && !(repair && size > stated))
+        status = tgen_fd_expect_size(file->fd, stated, repair, err);
     if (status != TGEN_OK)
         return status;
     tgen_hdf5_watch();
@@ -83,7 +82,9 @@ static tgen_status read_header(tgen_file *file, header_reader *read, bool keep, 
         status = read(file, root, err);
         H5Fclose(root);
     }
-    if (repair && (status != TGEN_OK || !keep))
+    if (repair && status == TGEN_OK && keep)
+        return tgen_fd_expect_size(file->fd, stated, true, err);
+    if (repair)
         (void)tgen_fd_expect_size(file->fd, size, true, NULL);
     return status;
 }

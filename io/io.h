@@ -18,6 +18,8 @@
 
 #include <mpi.h>
 
+#define TGEN_MANIFEST "tgen-manifest.json" /* the record of a folder of bare files */
+
 #define tgen_damaged(err, ...) (tgen_error_set(err, __VA_ARGS__), TGEN_DATA_DIFFER)
 
 typedef struct tgen_format tgen_format;

@@ -1,5 +1,7 @@
 #include "io/mpi_io.h"
 
+#include "base/size.h"
+#include "base/text.h"
 #include "io/posix.h"
 #include "run/world.h"
 
@@ -12,12 +14,25 @@
 /* OMPIO appends to the absolute path in a buffer of 256 bytes. */
 enum { LONGEST_SAFE_PATH = 200 };
 
+enum { LEAST_HINTED_SIZE = 4096 };
+
 void tgen_mpi_io_prepare(void) {
     /* We never use shared file pointers, and the other components make files for each rank beside
      * the output. One must be loaded; across nodes this one declines, which OMPIO accepts. */
     setenv("OMPI_MCA_sharedfp", "sm", 0);
     /* Before Open MPI 4.1.7 and 5.0.6, sieving writes back a neighbour's stale bytes. */
     setenv("OMPI_MCA_fbtl_posix_write_datasieving", "0", 0);
+}
+
+/* MPI reads a size by atoi, to which "16Mi" is 16 bytes. This gives 0 for any other hint. */
+static tgen_status read_size_hint(const char *hint, uint64_t *size, tgen_error *err) {
+    static const char *const keys[] = {"cb_buffer_size=", "cb_block_size=", "striping_unit=",
+                                       "ind_rd_buffer_size=", "ind_wr_buffer_size="};
+    *size = 0;
+    for (size_t i = 0; i < TGEN_COUNT_OF(keys); i++)
+        if (strncmp(hint, keys[i], strlen(keys[i])) == 0)
+            return tgen_text_count(hint + strlen(keys[i]), LEAST_HINTED_SIZE, INT_MAX, size, err);
+    return TGEN_OK;
 }
 
 tgen_status tgen_mpi_io_check_hints(const tgen_io_options *options, tgen_error *err) {
@@ -31,6 +46,11 @@ tgen_status tgen_mpi_io_check_hints(const tgen_io_options *options, tgen_error *
                                "the hint '%.60s' is too long: MPI takes keys of %d bytes and "
                                "values of %d",
                                hint, MPI_MAX_INFO_KEY - 1, MPI_MAX_INFO_VAL - 1);
+        uint64_t size;
+        if (read_size_hint(hint, &size, err) != TGEN_OK) {
+            tgen_error_prefix(err, "the hint %.*s", (int)key, hint);
+            return TGEN_BAD_REQUEST;
+        }
     }
     return TGEN_OK;
 }
@@ -48,7 +68,9 @@ static MPI_Info make_hints(const tgen_io_options *options) {
         char key[MPI_MAX_INFO_KEY];
         int length = (int)strcspn(hint, "=");
         snprintf(key, sizeof key, "%.*s", length, hint);
-        MPI_Info_set(hints, key, hint + length + 1);
+        uint64_t size;
+        bool is_size = read_size_hint(hint, &size, NULL) == TGEN_OK && size > 0;
+        MPI_Info_set(hints, key, is_size ? tgen_text_of_int(size).text : hint + length + 1);
     }
     return hints;
 }

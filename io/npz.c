@@ -1,5 +1,6 @@
 /* NumPy's npz: a ZIP64 archive of npy files, stored without compression. It is written in order,
  * by rank 0, since each entry ends with a CRC. The record is a last entry, an array of bytes. */
+#include "base/size.h"
 #include "io/loose.h"
 #include "io/posix.h"
 #include "io/record.h"
@@ -285,6 +286,23 @@ static tgen_status locate_array(tgen_file *file, struct archive *zip, const zip_
     return tgen_npy_expect_header(file->fd, entry->offset, array, false, err);
 }
 
+/* Readers look for the directory's last record near the end, and pass over what follows it. */
+static tgen_status expect_end(tgen_file *file, tgen_error *err) {
+    enum { END_RECORD = 22, TAIL = 1 << 16 };
+    char tail[TAIL];
+    uint64_t size = 0;
+    tgen_status status = tgen_fd_size(file->fd, &size, err);
+    size_t length = tgen_min(size, TAIL);
+    if (status == TGEN_OK)
+        status = tgen_fd_read(file->fd, tail, length, size - length, err);
+    for (size_t end = length; status == TGEN_OK && end >= END_RECORD; end--)
+        if (memcmp(tail + end - END_RECORD, "PK\5\6", 4) == 0)
+            return tgen_fd_expect_size(file->fd, size - length + end,
+                                       file->access == TGEN_OPEN_REPAIR, err);
+    return status == TGEN_OK ? tgen_damaged(err, "too long: it does not end as a ZIP archive")
+                             : status;
+}
+
 static tgen_status attach(tgen_file *file, tgen_error *err) {
     size_t count = 0, wanted = file->array_count + !file->is_bare;
     tgen_status status = visit_entries(file, locate_array, &count, err);
@@ -292,7 +310,7 @@ static tgen_status attach(tgen_file *file, tgen_error *err) {
         status = tgen_damaged(err, "it has %zu entries and should have %zu", count, wanted);
     if (status == TGEN_OK && !file->is_bare)
         status = tgen_record_attach(file, ((npz *)file->state)->record, err);
-    return status;
+    return status == TGEN_OK ? expect_end(file, err) : status;
 }
 
 /* libarchive checks an entry's CRC as it reads to the end. */

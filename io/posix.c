@@ -1,5 +1,6 @@
 #include "io/posix.h"
 
+#include "base/text.h"
 #include "io/io.h"
 
 #include <fcntl.h>
@@ -8,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 char *tgen_path_format(const char *format, ...) {
@@ -163,7 +165,24 @@ bool tgen_reserves_space(void) {
     return !skip || strcmp(skip, "1") != 0;
 }
 
+/* ext4 allocates until it is full before it fails, which would starve others for a moment. */
+static tgen_status check_room(int fd, uint64_t size, tgen_error *err) {
+    enum { HARMLESS_BYTES = 16 << 20, STAT_BLOCK = 512 };
+    struct statvfs disk;
+    struct stat info;
+    if (size < HARMLESS_BYTES || fstatvfs(fd, &disk) != 0 || disk.f_blocks == 0 ||
+        fstat(fd, &info) != 0)
+        return TGEN_OK;
+    uint64_t room = (uint64_t)disk.f_bavail * disk.f_frsize + (uint64_t)info.st_blocks * STAT_BLOCK;
+    if (size <= room)
+        return TGEN_OK;
+    return tgen_fail(err, "cannot reserve %s, as only %s is free: %s", tgen_text_of_size(size).text,
+                     tgen_text_of_size(room).text, strerror(ENOSPC));
+}
+
 tgen_status tgen_fd_reserve(int fd, uint64_t size, tgen_error *err) {
+    if (tgen_reserves_space() && check_room(fd, size, err) != TGEN_OK)
+        return TGEN_SYSTEM_FAILED;
     int failure = EOPNOTSUPP;
     /* Not posix_fallocate, which writes to every block where the file system cannot allocate. */
     if (size > 0 && tgen_reserves_space())
@@ -173,7 +192,8 @@ tgen_status tgen_fd_reserve(int fd, uint64_t size, tgen_error *err) {
     if (failure == EOPNOTSUPP || failure == ENOSYS)
         failure = ftruncate(fd, (off_t)size) == 0 ? 0 : errno;
     if (failure)
-        return tgen_fail(err, "cannot reserve %" PRIu64 " bytes: %s", size, strerror(failure));
+        return tgen_fail(err, "cannot reserve %s: %s", tgen_text_of_size(size).text,
+                         strerror(failure));
     return TGEN_OK;
 }
 

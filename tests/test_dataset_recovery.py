@@ -82,6 +82,12 @@ def test_an_altered_manifest(tgen, tmp_path):
     assert MANIFEST in tgen(*dlio(), "-o", "a", "--force", status=2).stderr
 
 
+def test_a_part_of_a_dataset_points_to_its_folder(tgen, tmp_path):
+    tgen(*dlio(subfolders=2), "-o", "a")
+    for part in (MANIFEST, "train", "train/1/img_1_of_7.npz"):
+        assert f"dataset '{tmp_path / 'a'}'" in tgen("verify", f"a/{part}", status=2).stderr
+
+
 def test_expect_withholds_the_manifest(tgen, tmp_path):
     tgen(*dlio(), "-o", "a", "--expect", "0" * 16, status=1)
     assert not (tmp_path / "a" / MANIFEST).exists()

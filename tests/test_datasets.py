@@ -209,6 +209,7 @@ def test_a_pattern_cannot_leave_the_folder(tgen, tmp_path, name):
 @pytest.mark.parametrize("args, cause", [
     ([], "-o DIR"),
     (["-o", "-"], "folder"),
+    (["-o", "a.h5"], "--format hdf5"),
     (["-o", "no/such"], "does not exist"),
     (["-o", "job.json"], "not a folder"),
     (["-o", "a", "--grid", "1"], "--grid"),

@@ -75,6 +75,18 @@ def test_paths_that_mpi_io_cannot_take(tgen, tmp_path, folder, io_component):
     assert read_arrays(tmp_path / folder / "o:1.h5") == IOTA_ARRAYS
 
 
+def test_a_size_in_a_hint_may_have_a_unit(tgen):
+    """Read as 16 bytes, this buffer would need minutes."""
+    tgen("--dims", "2048,1024", "--grid", "1,3", "--aggregate", "on", "--hint",
+         "cb_buffer_size=16Mi", "-o", "a.h5", ranks=3)
+
+
+def test_a_file_that_cannot_fit_is_not_allocated(tgen, small_disk):
+    disk = small_disk(1 << 20)
+    assert "4.00 GiB, as only" in tgen("--dims", "1Gi", "-o", disk / "a.h5", status=3).stderr
+    assert not os.listdir(disk)
+
+
 def test_npy_is_what_numpy_saves(tgen, tmp_path):
     report = tgen.json(*IOTA, "-o", "a.npy", ranks=3)
     saved = io.BytesIO()
@@ -125,6 +137,11 @@ def test_damage_is_found_and_repaired(tgen, tmp_path, name):
     flip_bit(path, len(whole) // 2)
     assert tgen.json("verify", name, status=1)["bad_elements"] == 1
     tgen("verify", name, "--repair", ranks=3)
+    assert path.read_bytes() == whole
+
+    path.write_bytes(whole + b"junk")
+    assert "too long" in tgen("verify", name, status=1).stderr
+    tgen("verify", name, "--repair")
     assert path.read_bytes() == whole
 
     path.write_bytes(whole[:-5000])
@@ -187,6 +204,7 @@ def test_a_path_cannot_be_both_file_and_folder(tgen, tmp_path, names):
     (["-o", "a.npy", "--chunks", "2,2"], "for hdf5"),
     (["-o", "a.h5", "--chunks", "2,2,2"], "3 axes"),
     (["-o", "a.h5", "--hint", "striping_factor"], "KEY=VALUE"),
+    (["-o", "a.h5", "--hint", "cb_buffer_size=16"], "cb_buffer_size"),
     (["-o", "-", "--format", "npy"], "only raw"),
     (["-o", "a.h5/"], "folder"),
     (["-o", "a.npz", "--name", "__tgen__"], "reserves"),

@@ -8,8 +8,6 @@
 #include "io/io.h"
 #include "recipe/recipe.h"
 
-#define TGEN_MANIFEST "tgen-manifest.json"
-
 typedef struct {
     tgen_recipe *recipe; /* it has `files`; NULL where a folder has no manifest */
     bool complete;

@@ -35,6 +35,13 @@ tgen_status tgen_site_inspect(const char *folder, tgen_error *err) {
     if (strlen(folder) > TGEN_MAX_FOLDER_BYTES)
         return tgen_refuse(err, "a dataset's folder may have a path of at most %d bytes",
                            TGEN_MAX_FOLDER_BYTES);
+    const tgen_format *format;
+    if (folder[strlen(folder) - 1] != '/' && !tgen_path_exists(folder) &&
+        tgen_format_choose(NULL, folder, &format, NULL) == TGEN_OK)
+        return tgen_refuse(err,
+                           "'%s' looks like a file, but the job describes a set of files: name a "
+                           "folder, ending it in '/' if need be, and give --format %s",
+                           folder, tgen_format_name(format));
     tgen_path nearest = nearest_folder(folder);
     struct stat info;
     if (stat(nearest.text, &info) != 0 && errno == ENOENT)
