@@ -23,7 +23,8 @@ int main(int argc, char **argv) {
     if (options.command || status != TGEN_OK) {
         tgen_stop_catch();
         tgen_io_prepare();
-        tgen_status started = tgen_world_start(&err);
+        bool harmless = options.dry_run || (options.command && options.command->run == tgen_info);
+        tgen_status started = tgen_world_start(harmless, &err);
         status = started == TGEN_OK ? tgen_agree(MPI_COMM_WORLD, status, &err) : started;
     }
     if (options.command && status == TGEN_OK)

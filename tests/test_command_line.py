@@ -23,6 +23,7 @@ def test_help_and_version(tgen):
     own = tgen("verify", "--help").stdout
     assert "--repair" in own and "--dims" not in own
     assert re.match(r"tgen-mpi \d+\.\d+\.\d+\n", tgen("--version").stdout)
+    assert (tgen("help").stdout, tgen("version").stdout) == (text, tgen("-V").stdout)
     assert tgen("--help", ranks=3).stdout == text
 
 
@@ -35,6 +36,10 @@ def test_help_and_version(tgen):
     (["--dims", "99999999999999999999999", "-o", "a.h5"], "dims"),
     (["--dims", "4,", "4", "-o", "a.h5"], "quotes"),
     (["--job", "atention", "-o", "a.h5"], "did you mean 'attention'"),
+    ([*OUT, "--grid", "-1,3"], "at least 1"),
+    ([*OUT, "--report", "-"], "--json"),
+    ([*SMALL, "-o", "a.npy", "--report", "a.npy.tgen.json"], "records"),
+    (["info", "a.h5", "--plot", "nowhere/a.png"], "--plot"),
     (["--dims"], "needs a value"),
     ([*OUT, "--dtpye", "f32"], "did you mean '--dtype'"),
     ([*OUT, "--dtype", "bf61"], "bf16"),
@@ -85,6 +90,28 @@ def test_many_ranks_give_one_message(tgen, tmp_path, args):
 def test_singletons_are_refused(tgen, tmp_path, launcher):
     [message] = messages(tgen(*OUT, env=launcher, status=2).stderr)
     assert "singletons" in message and list(tmp_path.iterdir()) == []
+
+
+def test_singletons_may_look(tgen):
+    task = {"SLURM_STEP_NUM_TASKS": "3", "SLURM_PROCID": "1"}
+    assert "240 B" in tgen(*OUT, "--dry-run", env=task).stdout
+    digest = tgen.json(*OUT)["digest"]
+    assert digest in tgen("info", "a.h5", env=task).stdout
+
+
+def test_a_job_on_standard_input(tgen, tmp_path):
+    (tmp_path / "job").write_text("dims: [6, 10]")
+    with open(tmp_path / "job") as job:
+        assert tgen.json("--job", "-", "--digest-only", stdin=job)["bytes"] == 240
+
+
+def test_a_report_replaces_only_a_report(tgen, tmp_path):
+    tgen(*OUT, "--report", "r.json")
+    for command in ["verify", "a.h5"], [*SMALL, "--dry-run"], [*SMALL, "--digest-only"]:
+        tgen(*command, "--report", "r.json")
+    old = (tmp_path / "a.h5").read_bytes()
+    tgen(*SMALL, "-o", "b.h5", "--force", "--report", "a.h5", status=2)
+    assert (tmp_path / "a.h5").read_bytes() == old
 
 
 def test_a_bare_run_in_a_batch_script_is_no_singleton(tgen, tmp_path):

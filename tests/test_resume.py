@@ -155,6 +155,16 @@ def test_resume_needs_no_branch(tgen, tmp_path, name):
     tgen(*job, status=2)
 
 
+def test_a_finished_file_of_another_layout_is_not_done(tgen):
+    job = ["--dims", "4,6", "--resume"]
+    tgen(*job, "-o", "plain.h5")
+    tgen(*job, "-o", "plain.h5", "--chunks", "2,2", status=2)
+    for _ in range(2):
+        tgen(*job, "-o", "chunked.h5", "--chunks", "9,2")
+    tgen(*job, "-o", "chunked.h5", "--chunks", "9,3", status=2)
+    tgen(*job, "-o", "chunked.h5", status=2)
+
+
 def test_unfinished_work_is_guarded(tgen, tmp_path, interrupt, uninterrupted):
     interrupt("a.h5", *JOB)
     left = contents(tmp_path)

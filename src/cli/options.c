@@ -48,6 +48,8 @@ static tgen_status read_extents(const tgen_option *option, const char *text, voi
                                 tgen_error *err) {
     (void)option;
     tgen_extents *extents = field;
+    if (strchr(text, '-'))
+        return tgen_refuse(err, "'%s': each number must be at least 1", text);
     tgen_status status = tgen_text_dims(text, extents->along, TGEN_MAX_AXES, &extents->ndim, err);
     for (int axis = 0; status == TGEN_OK && axis < extents->ndim; axis++)
         if (extents->along[axis] == 0)
@@ -101,7 +103,8 @@ static tgen_status read_param(const tgen_option *option, const char *text, void 
 const tgen_option tgen_option_table[] = {
     {.help = "Job files:"},
     {"job", 0, "FILE", INTO(job, read_text),
-     "Read the recipe from a YAML or JSON file, or from the shipped job of that name; flags "
+     "Read the recipe from a YAML or JSON file, or from the shipped job of that name; - reads "
+     "standard input; flags "
      "override it"},
     {"set", 0, "NAME=VALUE", INTO(params, read_param), "Override one of the job's params"},
 

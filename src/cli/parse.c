@@ -79,6 +79,10 @@ static tgen_status read_word(parser *state, const char *word, tgen_error *err) {
         state->options->path = word;
         return TGEN_OK;
     }
+    if (!command && (tgen_text_same(word, "help") || tgen_text_same(word, "version"))) {
+        state->asked = tgen_text_same(word, "help") ? KEY_HELP : KEY_VERSION;
+        return TGEN_OK;
+    }
     if (command)
         return tgen_refuse(err, "unexpected argument '%s' after `%s`", word, command->name);
     for (size_t i = 0; i < tgen_command_count; i++)

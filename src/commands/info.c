@@ -9,10 +9,13 @@
 #include "run/stop.h"
 
 #include <errno.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static tgen_status check_options(const tgen_options *options, tgen_error *err) {
     if (options->as_job && (options->stats || options->plot || options->tensor))
@@ -23,6 +26,10 @@ static tgen_status check_options(const tgen_options *options, tgen_error *err) {
     const char *extension = strrchr(options->plot, '.');
     if (!extension || strcasecmp(extension, ".png") != 0)
         return tgen_refuse(err, "--plot %s: the name must end in .png", options->plot);
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", options->plot);
+    if (access(dirname(folder), X_OK) != 0)
+        return tgen_refuse(err, "--plot %s: its folder: %s", options->plot, strerror(errno));
     struct stat plot, file;
     if (stat(options->plot, &plot) == 0 && stat(options->path, &file) == 0 &&
         plot.st_dev == file.st_dev && plot.st_ino == file.st_ino)

@@ -51,7 +51,7 @@ static bool resolve(const char *path, char resolved[2 * PATH_MAX]) {
 
 /* Whether `report` is the file `path`, one that is kept beside it, or one inside it. */
 static bool collides(const char *report, const char *path) {
-    static const char *const endings[] = {"", ".partial", ".progress"};
+    static const char *const endings[] = {"", ".partial", ".progress", ".progress~"};
     char other[2 * PATH_MAX];
     if (!path || !resolve(path, other) || strncmp(report, other, strlen(other)) != 0)
         return false;
@@ -62,10 +62,32 @@ static bool collides(const char *report, const char *path) {
     return ending[0] == '/';
 }
 
+static bool ends_with(const char *text, const char *ending) {
+    return strlen(text) >= strlen(ending) &&
+           strcmp(text + strlen(text) - strlen(ending), ending) == 0;
+}
+
+/* By its beginning, since a killed run may have left only that. */
+static bool is_report(const char *path) {
+    static const char beginning[] = "{\n  \"version\": \"";
+    char head[sizeof beginning] = "";
+    FILE *file = fopen(path, "re");
+    bool matches =
+        file && fread(head, sizeof head - 1, 1, file) == 1 && strcmp(head, beginning) == 0;
+    if (file)
+        fclose(file);
+    return matches;
+}
+
 static tgen_status check_path(const tgen_options *options, tgen_error *err) {
     const char *taken[] = {options->output, options->path, options->job, options->written_by};
     char path[2 * PATH_MAX];
     struct stat found;
+    if (strcmp(options->report, "-") == 0)
+        return tgen_refuse(err, "--report names a file; --json prints the report");
+    if (ends_with(options->report, ".tgen.json"))
+        return tgen_refuse(err, "--report %s: such names are kept for the records of outputs",
+                           options->report);
     if (!resolve(options->report, path))
         return tgen_refuse(err, "--report %s: its folder: %s", options->report, strerror(errno));
     for (size_t i = 0; i < TGEN_COUNT_OF(taken); i++)
@@ -74,6 +96,13 @@ static tgen_status check_path(const tgen_options *options, tgen_error *err) {
     bool exists = stat(options->report, &found) == 0;
     if (exists && S_ISDIR(found.st_mode))
         return tgen_refuse(err, "--report %s is a folder", options->report);
+    /* /dev/stderr may lead to a log, which is the user's own choice. */
+    if (exists && S_ISREG(found.st_mode) && found.st_size > 0 &&
+        strncmp(options->report, "/dev/std", strlen("/dev/std")) != 0 &&
+        !is_report(options->report))
+        return tgen_refuse(err,
+                           "--report %s exists and is no report: remove it, or choose another name",
+                           options->report);
     if (access(exists ? options->report : dirname(path), W_OK) != 0)
         return tgen_refuse(err, "--report %s: %s", options->report, strerror(errno));
     return TGEN_OK;

@@ -99,6 +99,8 @@ static tgen_status refuse_job(const char *name, const char *folder, tgen_error *
 /* A bare name that is no file here must be a shipped job's, and is replaced by `path`. */
 static tgen_status find_job(const char **name, char path[2 * PATH_MAX], tgen_error *err) {
     char folder[PATH_MAX];
+    if (*name && strcmp(*name, "-") == 0)
+        *name = "/dev/stdin";
     if (!*name || strchr(*name, '/') || is_file(*name) || !find_shipped_jobs(folder))
         return TGEN_OK;
     snprintf(path, 2 * PATH_MAX, "%s/%s%s", folder, *name, strstr(*name, ".yaml") ? "" : ".yaml");

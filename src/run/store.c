@@ -42,6 +42,23 @@ tgen_status tgen_store_lock(tgen_store *store, tgen_error *err) {
     return tgen_agree(store->run->comm, status, err);
 }
 
+/* Whether the file has the chunks that the options give one of the arrays, or none as asked. */
+static bool has_layout_of(const tgen_record *record, const tgen_output *output) {
+    const tgen_io_options *options = &output->options;
+    bool wants_chunks = false, found = false;
+    for (size_t i = 0; i < output->array_count && options->chunk_ndim > 0; i++) {
+        const tgen_array *array = output->arrays[i];
+        if (array->ndim != options->chunk_ndim || array->bytes == 0)
+            continue;
+        bool same = record->chunk_ndim == array->ndim;
+        for (int axis = 0; same && axis < array->ndim; axis++)
+            same = record->chunks[axis] == tgen_min(options->chunks[axis], array->shape[axis]);
+        wants_chunks = true;
+        found |= same;
+    }
+    return !record->deflated && (wants_chunks ? found : record->chunk_ndim == 0);
+}
+
 typedef enum { FOREIGN, UNFINISHED, WHOLE } finding;
 
 /* For one rank. How the file at `path` stands to this output. A whole one gives its digests. */
@@ -54,7 +71,8 @@ static finding examine(tgen_store *store, const char *path) {
     const tgen_record *record = tgen_file_record(file);
     finding found = FOREIGN;
     if (record->format == output->format && strcmp(record->recipe, output->recipe) == 0 &&
-        tgen_file_attach(file, output->arrays, output->array_count, &ignored) == TGEN_OK)
+        tgen_file_attach(file, output->arrays, output->array_count, &ignored) == TGEN_OK &&
+        has_layout_of(record, output))
         found = record->complete && tgen_file_sync(file, &ignored) == TGEN_OK ? WHOLE : UNFINISHED;
     if (found == WHOLE)
         memcpy(store->digests, record->digests, output->array_count * sizeof *store->digests);
@@ -105,7 +123,7 @@ static tgen_status choose_course(tgen_store *store, course *chosen, tgen_error *
     }
     tgen_status status = tgen_output_inspect(&store->output, options->force, err);
     if (status != TGEN_OK && options->resume)
-        tgen_error_prefix(err, "--resume found no whole output of this recipe");
+        tgen_error_prefix(err, "--resume found no whole output of this recipe and layout");
     return status == TGEN_OK && has_partial ? judge_partial(store, chosen, err) : status;
 }
 

@@ -34,33 +34,34 @@ static tgen_status refuse_singletons(tgen_error *err) {
         err,
         "the launcher started %ld singletons, not one MPI job, and each would do all "
         "the work; use `srun --mpi=pmix` (--mpi=pmi2 for MPICH), or the mpirun of "
-        "the MPI that tgen-mpi was built with",
+        "the MPI that tgen-mpi was built with. If each task is meant to work alone, as in `srun "
+        "--pty bash`, unset SLURM_STEP_NUM_TASKS",
         started);
 }
 
 /* Open MPI with nobody to connect it either aborts or spends 0.4 s on a daemon and the network. */
-static tgen_status prepare_unconnected(tgen_error *err) {
+static tgen_status prepare_unconnected(bool harmless, tgen_error *err) {
 #ifdef OPEN_MPI
     if (getenv("PMIX_RANK") || getenv("PMI_RANK") || getenv("OMPI_COMM_WORLD_SIZE"))
         return TGEN_OK;
-    if (refuse_singletons(err) != TGEN_OK)
+    if (!harmless && refuse_singletons(err) != TGEN_OK)
         return TGEN_BAD_REQUEST;
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
     setenv("OMPI_MCA_schizo", "^slurm", 0);
     setenv("OMPI_MCA_pml", "ob1", 0);
     setenv("OMPI_MCA_btl", "self", 0);
 #endif
-    (void)err;
+    (void)harmless, (void)err;
     return TGEN_OK;
 }
 
-tgen_status tgen_world_start(tgen_error *err) {
-    tgen_status status = prepare_unconnected(err);
+tgen_status tgen_world_start(bool harmless, tgen_error *err) {
+    tgen_status status = prepare_unconnected(harmless, err);
     if (status != TGEN_OK)
         return status;
     int provided;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
-    if (tgen_ranks(MPI_COMM_WORLD) == 1 && refuse_singletons(err) != TGEN_OK) {
+    if (!harmless && tgen_ranks(MPI_COMM_WORLD) == 1 && refuse_singletons(err) != TGEN_OK) {
         MPI_Finalize();
         return TGEN_BAD_REQUEST;
     }

@@ -13,8 +13,9 @@
 /* This process's rank as its launcher gave it, or 0. It works before MPI has started. */
 int tgen_launcher_rank(void);
 
-/* Starts MPI. Refuses, with MPI left off, when a launcher started several unconnected copies. */
-tgen_status tgen_world_start(tgen_error *err);
+/* Starts MPI. Refuses, with MPI left off, when a launcher started several unconnected copies,
+ * unless the command is `harmless` in copies. */
+tgen_status tgen_world_start(bool harmless, tgen_error *err);
 
 /* Prints the message once, if there is one, and ends MPI. Returns the exit status. */
 int tgen_world_end(tgen_status status, const tgen_error *err);
