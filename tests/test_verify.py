@@ -168,13 +168,6 @@ def test_a_file_with_no_recipe_never_passes(tgen, tmp_path):
         assert "no recipe" in tgen("verify", name, status=2).stderr
 
 
-def test_a_datasets_file_points_to_its_folder(tgen, tmp_path):
-    tgen("--job", "dlio-unet3d", "--set", "files=1", "--set", "side=8", "--set", "side_std=0",
-         "--format", "npy", "-o", "set")
-    for path in [*tmp_path.glob("set/*.json"), *tmp_path.glob("set/train/*")]:
-        assert "verify set" in tgen("verify", path.relative_to(tmp_path), status=2).stderr
-
-
 def edit(path, old, new):
     assert len(old) == len(new)
     overwrite(path, path.read_bytes().index(old), new)

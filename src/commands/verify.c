@@ -64,22 +64,6 @@ static tgen_status load_recipe(inquiry *check, tgen_error *err) {
     return status;
 }
 
-/* Collective. A dataset's files and its manifest hold no recipe that can be verified alone. */
-static void point_to_dataset(const inquiry *check, tgen_error *err) {
-    enum { DEEPEST = 3 };
-    char path[PATH_MAX], *folder = path;
-    snprintf(path, sizeof path, "%s", check->path);
-    for (int up = 0; up < DEEPEST && strcmp(folder, ".") != 0; up++) {
-        folder = dirname(folder);
-        if (tgen_dataset_found(check->run, folder)) {
-            tgen_error cause = *err;
-            tgen_error_set(err, "%s; to check the dataset that it lies in, verify %s",
-                           cause.message, folder);
-            return;
-        }
-    }
-}
-
 /* Agreed. */
 static tgen_status open_file(inquiry *check, tgen_error *err) {
     const tgen_run *run = check->run;
@@ -90,8 +74,6 @@ static tgen_status open_file(inquiry *check, tgen_error *err) {
     if (status == TGEN_OK)
         status = tgen_file_open(check->path, repair ? TGEN_OPEN_REPAIR : TGEN_OPEN_READ, &options,
                                 run->io_comm, &check->file, err);
-    if (status == TGEN_BAD_REQUEST)
-        point_to_dataset(check, err);
     if (status != TGEN_OK)
         return status;
     check->record = tgen_file_record(check->file);
