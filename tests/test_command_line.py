@@ -262,3 +262,11 @@ def test_threads_follow_the_binding(tgen, monkeypatch):
     assert threads(tgen.json(*job)) == [len(cores)]
     assert threads(tgen.json(*job, ranks=3)) == [max(1, len(cores) // 3)] * 3
     assert threads(tgen.json(*job, "--threads", 5)) == [5]
+
+
+@pytest.mark.parametrize("count, dims, passed_over", [(256, 8, True), (255, 8, False),
+                                                      (256, "16Ki", False)])
+def test_auto_passes_over_the_gpu_for_many_small_arrays(tgen, tmp_path, count, dims, passed_over):
+    (tmp_path / "job.yaml").write_text(f"tensors:\n  t.{{1..{count}}}: {{dims: {dims}}}\n")
+    said = tgen("--job", "job.yaml", "--device", "auto", "--digest-only").stderr
+    assert ("many small arrays" in said) == passed_over

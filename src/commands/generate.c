@@ -78,6 +78,7 @@ static tgen_status describe_output(generation *job, uint64_t *file_bytes, tgen_e
 /* Agreed. */
 static tgen_status equip(generation *job, tgen_error *err) {
     tgen_run *run = job->run;
+    tgen_run_expect(run, job->recipe->array_count, job->recipe->bytes);
     tgen_status status = tgen_run_open_device(run, run->options->output ? 1 : 0, err);
     if (status != TGEN_OK)
         return status;

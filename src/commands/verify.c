@@ -94,6 +94,7 @@ static tgen_status open_file(inquiry *check, tgen_error *err) {
 static tgen_status equip(inquiry *check, tgen_error *err) {
     tgen_run *run = check->run;
     const tgen_recipe *recipe = check->recipe;
+    tgen_run_expect(run, recipe->array_count, recipe->bytes);
     tgen_status status = tgen_run_open_device(run, TGEN_MAX_READERS, err);
     if (status != TGEN_OK)
         return status;

@@ -67,6 +67,7 @@ tgen_status tgen_maker_open(tgen_maker *maker, tgen_run *run, const tgen_manifes
     if (status == TGEN_OK)
         status = tgen_format_choose(tgen_fileset_format(maker->files), NULL, &maker->format, err);
     status = tgen_agree(run->comm, status, err);
+    tgen_run_expect(run, tgen_fileset_count(maker->files), manifest->bytes);
     if (status == TGEN_OK)
         status = tgen_run_open_device(run, folder != NULL, err);
     if (status != TGEN_OK)

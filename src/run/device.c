@@ -35,13 +35,29 @@ static int choose_threads(const tgen_run *run) {
     return run->cores - run->io_threads;
 }
 
+/* A core makes a small piece in less time than a GPU takes to answer, above all a shared GPU. */
+void tgen_run_expect(tgen_run *run, uint64_t pieces, uint64_t bytes) {
+    enum { MANY = 256, SMALL_BYTES = 64 << 10 };
+    run->small_pieces = pieces >= MANY && bytes / pieces < SMALL_BYTES;
+}
+
+static int count_wanted_gpus(const tgen_run *run, tgen_error *no_gpu) {
+    const tgen_options *options = run->options;
+    if (options->isa || options->device == TGEN_DEVICE_CPU)
+        return 0;
+    if (options->device == TGEN_DEVICE_GPU || !run->small_pieces)
+        return tgen_gpu_count(no_gpu);
+    tgen_error_set(no_gpu, "so many small arrays would be slower on a GPU");
+    return 0;
+}
+
 /* `no_gpu` says why there is none, if one was looked for. */
 static tgen_status create_context(tgen_run *run, int local_rank, tgen_error *no_gpu,
                                   tgen_error *err) {
     const tgen_options *options = run->options;
     if (options->isa && options->device == TGEN_DEVICE_GPU)
         return tgen_refuse(err, "--isa is for the CPU, and cannot go with --device gpu");
-    int gpus = options->isa || options->device == TGEN_DEVICE_CPU ? 0 : tgen_gpu_count(no_gpu);
+    int gpus = count_wanted_gpus(run, no_gpu);
     run->on_gpu = gpus > 0;
     if (!run->on_gpu && options->device == TGEN_DEVICE_GPU)
         return tgen_fail(err, "--device gpu, but there is no GPU: %s", no_gpu->message);

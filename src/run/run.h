@@ -14,6 +14,8 @@ typedef struct tgen_run {
     int rank, ranks;
     double began; /* by tgen_seconds, once MPI had started */
 
+    bool small_pieces; /* set by tgen_run_expect */
+
     /* Set by tgen_run_open_device. */
     tgen_context *context;
     bool on_gpu;
@@ -25,6 +27,10 @@ typedef struct tgen_run {
 /* Both are collective. */
 void tgen_run_begin(tgen_run *run, const tgen_options *options);
 void tgen_run_end(tgen_run *run);
+
+/* Says, before the device is opened, that the work is `pieces` arrays or files of `bytes` in all.
+ */
+void tgen_run_expect(tgen_run *run, uint64_t pieces, uint64_t bytes);
 
 /* Agreed. Makes the context that --device, --threads and --isa ask for. Up to half the cores
  * are left to threads that read or write, of which the command can use `io_threads`. */

@@ -25,6 +25,7 @@ def main() -> None:
     recipes = [{"dims": [ELEMENTS], "dist": "normal"}, {"dims": [ELEMENTS], "dist": "uniform"},
                {"dims": [ELEMENTS], "dtype": "u32", "engine": "philox"}]
     peer = f"numpy {np.__version__}"
+    buffer = np.ones(SIZE, np.uint8)
     rows: List[Row] = []
     for isa in instruction_sets():
         normal, uniform, philox = rates(args.programs, isa, 1, "time", recipes)
@@ -34,6 +35,8 @@ def main() -> None:
                 numpy_seconds("standard_normal"), 12),
             Row(f"{isa} uniform f32", peer, SIZE, uniform["fill_seconds"],
                 numpy_seconds("random"), 6),
+            Row(f"{isa} uniform f32", "memset", SIZE, uniform["fill_seconds"],
+                median_seconds(lambda: buffer.fill(1))),
             Row(f"{isa} Philox bits", "Random123", SIZE, philox["fill_seconds"], scalar, 2.5),
             *(Row(f"{isa} digest-only {name}", "our bare fill", SIZE, ours["digest_seconds"],
                   ours["fill_seconds"], 0.75)

@@ -77,11 +77,13 @@ def tgen(options: argparse.Namespace, ranks: int, *args: object) -> Dict[str, An
 def one_round(options: argparse.Namespace, job: Path, ranks: int) -> Dict[str, float]:
     folder = job.parent / "set"
     written = tgen(options, ranks, "--job", job, "-o", folder)
+    on_cpu = written["per_rank"][0]["device"].startswith("CPU")
+    start_up = 0 if on_cpu else tgen(options, ranks, "--dims", 1, "--digest-only")["seconds"]
     files = [(path, path.stat().st_size) for path in sorted(folder.glob("file_*"))]
     shares = [files[begin:end] for rank in written["per_rank"]
               for begin, end in rank["share"]["files"]]
-    seconds = {"write": written["seconds"],
-               "verify": tgen(options, ranks, "verify", folder)["seconds"],
+    seconds = {"write": written["seconds"] - start_up,
+               "verify": tgen(options, ranks, "verify", folder)["seconds"] - start_up,
                "pread": time_plainly(read_plainly, shares)}
     shutil.rmtree(folder)
     folder.mkdir()
