@@ -20,6 +20,54 @@ TGEN_INLINE void normals_in_two_loops(const tgen_step *step, size_t pairs,
         tgen_normal_turn(step, radii[g], angles[g], out + 2 * g);
 }
 
+/* Writes the first `each` words of every result. */
+TGEN_INLINE void store_words(const tgen_counters *unit, size_t each, uint32_t *restrict words) {
+    for (size_t k = 0; k < TGEN_LOOP_UNIT; k++) {
+        memcpy(words + k * each, &unit->low[k], each == 1 ? 4 : 8);
+        if (each == 4)
+            memcpy(words + k * each + 2, &unit->high[k], 8);
+    }
+}
+
+/* The `blocks` step with Philox in vectors, and not at all where only zeros are left. */
+TGEN_INLINE void blocks_by_units(const tgen_step *step, uint64_t base, size_t quads,
+                                 uint32_t *restrict out) {
+    for (size_t done = 0; done < quads; done += TGEN_LOOP_UNIT, out += 4 * TGEN_LOOP_UNIT) {
+        tgen_counters unit;
+        int32_t kept[TGEN_LOOP_UNIT], most = 0, least = 16;
+        for (uint32_t k = 0; k < TGEN_LOOP_UNIT; k++) {
+            tgen_block_place place =
+                tgen_block_place_at(step, (tgen_at){base, 4 * ((uint32_t)done + k)});
+            unit.low[k] = place.counter;
+            unit.high[k] = tgen_stream_counter(TGEN_STREAM_BLOCKS, 0);
+            kept[k] = place.kept;
+            most = place.kept > most ? place.kept : most;
+            least = place.kept < least ? place.kept : least;
+        }
+        if (most == 0) {
+            memset(out, 0, sizeof unit);
+            continue;
+        }
+        tgen_philox_unit(step->key, &unit);
+        store_words(&unit, 4, out);
+        for (size_t k = 0; least < 16 && k < TGEN_LOOP_UNIT; k++) {
+            TGEN_SIMD()
+            for (int i = 0; i < 4; i++)
+                out[4 * k + i] = tgen_keep_bytes(out[4 * k + i], kept[k] - 4 * i);
+        }
+    }
+}
+
+/* Runs a step that has a loop of its own, if this is one. */
+TGEN_INLINE bool run_own_loop(tgen_op op, const tgen_step *step, uint64_t base, size_t groups,
+                              const uint32_t *words, void *out) {
+    if (op == TGEN_OP_normal_f32)
+        normals_in_two_loops(step, groups, words, out);
+    if (op == TGEN_OP_blocks)
+        blocks_by_units(step, base, groups, out);
+    return op == TGEN_OP_normal_f32 || op == TGEN_OP_blocks;
+}
+
 #define CALL_ONCE(call) call
 #define CALL_RETRY(call) any |= rejected[g] = !(call)
 
@@ -30,10 +78,8 @@ TGEN_INLINE void normals_in_two_loops(const tgen_step *step, size_t pairs,
                                 void *restrict out, uint32_t *restrict rejected TGEN_UNUSED) {     \
         const tgen_step step = *shared;                                                            \
         size_t groups = (size_t)(count / TGEN_LOOP_UNIT) * (TGEN_LOOP_UNIT / (group));             \
-        if (TGEN_OP_##name == TGEN_OP_normal_f32) {                                                \
-            normals_in_two_loops(&step, groups, words, out);                                       \
+        if (run_own_loop(TGEN_OP_##name, &step, base, groups, words, out))                         \
             return 0;                                                                              \
-        }                                                                                          \
         uint32_t any = 0, i = 0;                                                                   \
         for (size_t g = 0; g < groups; g++, i += (group))                                          \
             CALL_##kind(tgen_step_##name(&step, (tgen_at){base, i}, words + g * (taken),           \
@@ -80,15 +126,6 @@ static void draw(tgen_tile_state *restrict state, uint32_t *restrict words, tgen
             draw_lane(state, words, first + k);
     }
     *ahead = wanted;
-}
-
-/* Writes the first `each` words of every result. */
-TGEN_INLINE void store_words(const tgen_counters *unit, size_t each, uint32_t *restrict words) {
-    for (size_t k = 0; k < TGEN_LOOP_UNIT; k++) {
-        memcpy(words + k * each, &unit->low[k], each == 1 ? 4 : 8);
-        if (each == 4)
-            memcpy(words + k * each + 2, &unit->high[k], 8);
-    }
 }
 
 static void retry_words(const tgen_step *step, uint32_t attempt, uint64_t base,

@@ -26,18 +26,33 @@ TGEN_STEP(words, uint32_t, uint32_t) { out[0] = words[0]; }
 
 /* Bytes that compress and deduplicate. Blocks repeat after `distinct` of them, and each is random
  * at its start and zero after that. A copy needs random access, so Philox makes the bytes. */
-TGEN_STEP(blocks, uint32_t, uint32_t) {
+typedef struct {
+    uint64_t counter;
+    int32_t kept; /* random bytes left in the block */
+} tgen_block_place;
+
+TGEN_INLINE tgen_block_place tgen_block_place_at(const tgen_step *step, tgen_at at) {
     tgen_at quad = {at.base / 4, at.i / 4};
     tgen_split block = tgen_divide(quad, step->blocks.quads);
     uint64_t original = tgen_divide(block.quotient, step->blocks.distinct).remainder;
-    tgen_quad random = tgen_philox(step->key, original * step->blocks.quads + block.remainder,
-                                   tgen_stream_counter(TGEN_STREAM_BLOCKS, 0));
+    tgen_block_place place = {original * step->blocks.quads + block.remainder,
+                              (int32_t)step->blocks.random_bytes - 16 * (int32_t)block.remainder};
+    return place;
+}
+
+/* Keeps the first `kept` bytes of a word. */
+TGEN_INLINE uint32_t tgen_keep_bytes(uint32_t word, int32_t kept) {
+    uint32_t part = ~(UINT32_MAX << (8 * (kept & 3)));
+    return word & (kept > 3 ? UINT32_MAX : kept > 0 ? part : 0);
+}
+
+TGEN_STEP(blocks, uint32_t, uint32_t) {
+    tgen_block_place place = tgen_block_place_at(step, at);
+    tgen_quad random =
+        tgen_philox(step->key, place.counter, tgen_stream_counter(TGEN_STREAM_BLOCKS, 0));
     TGEN_UNROLL
-    for (int k = 0; k < 4; k++) {
-        int32_t kept = (int32_t)step->blocks.random_bytes - 16 * (int32_t)block.remainder - 4 * k;
-        uint32_t part = ~(UINT32_MAX << (8 * (kept & 3)));
-        out[k] = random.w[k] & (kept > 3 ? UINT32_MAX : kept > 0 ? part : 0);
-    }
+    for (int k = 0; k < 4; k++)
+        out[k] = tgen_keep_bytes(random.w[k], place.kept - 4 * k);
 }
 
 TGEN_STEP(uniform_f32, float, float) {

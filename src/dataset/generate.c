@@ -117,7 +117,8 @@ static tgen_status generate(generation *job, tgen_error *err) {
     tgen_run *run = job->run;
     const char *folder = run->options->output;
     job->site = (tgen_site){.run = run, .folder = folder, .wanted = &job->wanted};
-    tgen_status status = tgen_maker_open(&job->maker, run, &job->wanted, folder, err);
+    tgen_status status =
+        tgen_maker_open(&job->maker, run, &job->wanted, folder, folder != NULL, err);
     if (status == TGEN_OK)
         status = folder ? write_files(job, err) : digest_files(job, err);
     if (status == TGEN_OK)

@@ -57,7 +57,7 @@ tgen_status tgen_maker_check_options(const tgen_options *options, tgen_error *er
 }
 
 tgen_status tgen_maker_open(tgen_maker *maker, tgen_run *run, const tgen_manifest *manifest,
-                            const char *folder, tgen_error *err) {
+                            const char *folder, int io_threads, tgen_error *err) {
     *maker = (tgen_maker){
         .files = manifest->recipe->files, .folder = folder, .options = manifest->layout};
     maker->options.hints = run->options->hints.items;
@@ -69,7 +69,7 @@ tgen_status tgen_maker_open(tgen_maker *maker, tgen_run *run, const tgen_manifes
     status = tgen_agree(run->comm, status, err);
     tgen_run_expect(run, tgen_fileset_count(maker->files), manifest->bytes);
     if (status == TGEN_OK)
-        status = tgen_run_open_device(run, folder != NULL, err);
+        status = tgen_run_open_device(run, io_threads, err);
     if (status != TGEN_OK)
         return status;
     maker->pipeline = tgen_pipeline_create(run);

@@ -20,9 +20,9 @@ typedef struct {
 tgen_status tgen_maker_check_options(const tgen_options *options, tgen_error *err);
 
 /* Agreed. Opens the run's device, and refuses files that the format cannot hold. Close it after a
- * failure too. With no `folder`, it makes only digests. */
+ * failure too. With no `folder`, it makes only digests. `io_threads` is tgen_run_open_device's. */
 tgen_status tgen_maker_open(tgen_maker *maker, tgen_run *run, const tgen_manifest *manifest,
-                            const char *folder, tgen_error *err);
+                            const char *folder, int io_threads, tgen_error *err);
 void tgen_maker_close(tgen_maker *maker);
 
 /* Refuses a first file that the format cannot hold, and estimates what it needs beyond its data. */

@@ -52,7 +52,8 @@ static void condemn(inquiry *check, const tgen_member *member, tgen_file_fault f
 static tgen_status compare_file(inquiry *check, tgen_member *member, tgen_error *err) {
     tgen_comparison comparison = {.arrays = member->output.arrays,
                                   .array_count = member->output.array_count,
-                                  .comm = MPI_COMM_SELF};
+                                  .comm = MPI_COMM_SELF,
+                                  .readers = check->run->io_threads};
     tgen_status status = tgen_file_open_bare(&member->output, &comparison.file, err);
     if (status == TGEN_OK)
         status = tgen_member_make(member, &check->maker, tgen_comparison_sink(&comparison), err);
@@ -152,7 +153,8 @@ static tgen_status open_dataset(inquiry *check, tgen_error *err) {
 /* Agreed. */
 static tgen_status compare_files(inquiry *check, tgen_error *err) {
     tgen_run *run = check->run;
-    tgen_status status = tgen_maker_open(&check->maker, run, &check->manifest, check->folder, err);
+    tgen_status status =
+        tgen_maker_open(&check->maker, run, &check->manifest, check->folder, TGEN_MAX_READERS, err);
     if (status != TGEN_OK)
         return status;
     check->all = tgen_select_all(check->manifest.recipe->files, &check->range);
