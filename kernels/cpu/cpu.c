@@ -9,7 +9,7 @@
 #include <strings.h>
 
 /* A lanes engine pays for a jump in every lane at each batch, so batches are long. */
-enum { SHARED_WORDS = 1 << 23, CHUNKS_IN_TILE = TGEN_TILE / TGEN_CHUNK };
+enum { SHARED_WORDS = 1 << 23, CHUNKS_IN_TILE = TGEN_TILE / TGEN_CHUNK, HALO_TILES = 2 };
 
 struct tgen_cpu {
     int threads;
@@ -191,11 +191,22 @@ static void share_words(tgen_cpu *cpu, const tgen_program *program, const fill_j
     uint32_t segments = tgen_is_serial(engine) ? TGEN_STRANDS : 1; /* that one call makes */
     uint64_t across = tgen_ceil_div(batch.lanes, TGEN_STRANDS);
     uint64_t calls = across * tgen_ceil_div(batch.rows, (uint64_t)segments * TGEN_SEGMENT_ROWS);
-#pragma omp parallel for num_threads(cpu->threads) if (batch.count / TGEN_TILE > 4)
+#pragma omp parallel for num_threads(cpu->threads) if (calls > 1 && batch.count / TGEN_TILE > 4)
     for (uint64_t item = 0; item < calls; item++)
         cpu->loops->lanes(engine, &batch,
                           batch.first_lane + (uint32_t)(item % across) * TGEN_STRANDS,
                           (uint32_t)(item / across) * segments, cpu->shared.words);
+}
+
+/* A serial engine has no lanes to jump, so its batches can be short enough to stay in the caches.
+ */
+static uint64_t batch_tiles(const tgen_cpu *cpu, const tgen_program *program) {
+    uint64_t tile_words = (uint64_t)CHUNKS_IN_TILE * tgen_op_shape_of(program->steps[0].op).words;
+    uint64_t serial =
+        (uint64_t)cpu->threads * TGEN_STRANDS * TGEN_SEGMENT_ROWS * program->engine.group;
+    uint64_t most = SHARED_WORDS / tile_words;
+    return tgen_is_serial(&program->engine) ? tgen_min(serial / tile_words + HALO_TILES, most)
+                                            : most;
 }
 
 tgen_status tgen_cpu_fill(tgen_cpu *cpu, const tgen_program *program, const tgen_span *span,
@@ -208,9 +219,8 @@ tgen_status tgen_cpu_fill(tgen_cpu *cpu, const tgen_program *program, const tgen
         return tgen_no_memory(err);
     for (uint64_t done = 0; done < tgen_span_bytes(span); done += tgen_span_bytes(&job.span)) {
         if (shares) {
-            uint64_t tiles =
-                SHARED_WORDS / CHUNKS_IN_TILE / tgen_op_shape_of(program->steps[0].op).words;
-            job.span = tgen_span_piece(span, done, tgen_program_tile_bytes(program), tiles, 2);
+            job.span = tgen_span_piece(span, done, tgen_program_tile_bytes(program),
+                                       batch_tiles(cpu, program), HALO_TILES);
             job.span.groups = 1;
             job.out = out ? (uint8_t *)out + done : NULL;
             share_words(cpu, program, &job);

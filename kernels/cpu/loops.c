@@ -195,18 +195,31 @@ static uint64_t digest(const tgen_digest_keys *keys, const void *bytes, uint64_t
     return sum;
 }
 
+/* The first few strands jump one from another, and later ones that many at a time. */
+TGEN_INLINE void start_segments(tgen_engine_kind kind, const tgen_engine *engine,
+                                const tgen_lanes_batch *batch, uint32_t segment, tgen_strands s) {
+    enum { FEW = 8 };
+    tgen_strands one, few;
+    tgen_lanes_start(kind, engine, batch, 0, segment, one, 1);
+    for (int k = 0; k < FEW; k++) {
+        for (int i = 0; i < TGEN_STATE_WORDS; i++)
+            few[i][k] = one[i][0];
+        tgen_lanes_jump(kind, one, 1, tgen_lanes_jumps(engine) + 1);
+    }
+    for (int k = 0; k < TGEN_STRANDS; k += FEW) {
+        for (int i = 0; i < TGEN_STATE_WORDS; i++)
+            memcpy(&s[i][k], few[i], FEW * sizeof **s);
+        tgen_lanes_jump(kind, few, FEW, tgen_lanes_jumps(engine) + FEW);
+    }
+}
+
 /* An engine of one lane has nothing to put side by side but its own segments. */
 TGEN_INLINE void run_segments(tgen_engine_kind kind, const tgen_engine *engine,
                               const tgen_lanes_batch *batch, uint32_t segment, uint32_t *words) {
     enum { TURN = TGEN_CACHE_LINE / sizeof *words };
     const size_t length = (size_t)TGEN_SEGMENT_ROWS * engine->group;
-    tgen_strands s, one;
-    tgen_lanes_start(kind, engine, batch, 0, segment, one, 1);
-    for (int k = 0; k < TGEN_STRANDS; k++) {
-        for (int i = 0; i < TGEN_STATE_WORDS; i++)
-            s[i][k] = one[i][0];
-        tgen_lanes_jump(kind, one, 1, tgen_lanes_jumps(engine) + 1);
-    }
+    tgen_strands s;
+    start_segments(kind, engine, batch, segment, s);
     for (size_t at = segment * length; at < (segment + 1) * length; at += TURN) {
         uint32_t drawn[TURN][TGEN_STRANDS];
         for (size_t i = 0; i < TURN; i++)
