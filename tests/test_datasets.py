@@ -40,6 +40,11 @@ def test_dlio_layout_at_any_rank_count(tgen, tmp_path, extension):
         assert (labels.dtype, labels.tolist()) == (np.int64, [0, 0])
         shapes.add(samples.shape)
     assert len(shapes) > 5
+    arrays = [sample_and_labels(tmp_path / "a" / name) for name in names]
+    sizes = [sum(each[i].nbytes for each in arrays) for i in range(1 if extension == "npy" else 2)]
+    assert [tensor["bytes"] for tensor in report["tensors"]] == sizes
+    digests = [int(tensor["digest"], 16) for tensor in report["tensors"]]
+    assert sum(digests) % 2**64 == int(report["digest"], 16)
 
     manifest = json.loads((tmp_path / "a" / MANIFEST).read_text())
     assert [manifest[key] for key in ("complete", "files", "bytes", "digest")] == [

@@ -30,6 +30,16 @@ void tgen_account_add_set(json_t *report, const char *folder, const tgen_manifes
                   describe_tensors(manifest->recipe)));
 }
 
+void tgen_account_add_tallies(json_t *report, const tgen_maker *maker, MPI_Comm comm) {
+    for (size_t i = 0; i < maker->tensor_count; i++) {
+        uint64_t sums[] = {maker->tallies[i].bytes, maker->tallies[i].digest};
+        tgen_allreduce(comm, sums, 2, MPI_SUM);
+        json_t *tensor = json_array_get(json_object_get(report, "tensors"), i);
+        json_object_set_new(tensor, "bytes", tgen_count_to_json(sums[0]));
+        json_object_set_new(tensor, "digest", tgen_digest_to_json(sums[1]));
+    }
+}
+
 static json_t *share_of(const json_t *entry) { return json_object_get(entry, "share"); }
 
 void tgen_account_add_shares(json_t *report, const tgen_selection *selection,

@@ -3,12 +3,16 @@
 #define TGEN_DATASET_ACCOUNT_H
 
 #include "dataset/manifest.h"
+#include "dataset/member.h"
 #include "dataset/share.h"
 #include "run/run.h"
 
 /* Adds "format", "files", "bytes", "tensors" and, if they are known, "file" and "digest". Accepts
  * a NULL report. */
 void tgen_account_add_set(json_t *report, const char *folder, const tgen_manifest *manifest);
+
+/* Collective, after a run that made every file once. Adds each tensor's "bytes" and "digest". */
+void tgen_account_add_tallies(json_t *report, const tgen_maker *maker, MPI_Comm comm);
 
 /* Adds to each rank's share the ranges of its "files". As above. */
 void tgen_account_add_shares(json_t *report, const tgen_selection *selection,

@@ -97,6 +97,8 @@ static tgen_status report_run(const generation *job, tgen_status outcome, tgen_e
     if (status != TGEN_OK)
         return status;
     tgen_account_add_set(report, run->options->output, &job->wanted);
+    if (job->wanted.complete && job->whole.files == tgen_fileset_count(job->maker.files))
+        tgen_account_add_tallies(report, &job->maker, run->comm);
     json_object_set_new(report, "resumed_bytes",
                         tgen_count_to_json(job->wanted.bytes - job->whole.bytes));
     tgen_account_add_shares(report, job->todo, &job->whole);

@@ -73,18 +73,29 @@ tgen_status tgen_maker_open(tgen_maker *maker, tgen_run *run, const tgen_manifes
     if (status != TGEN_OK)
         return status;
     maker->pipeline = tgen_pipeline_create(run);
-    return tgen_agree(run->comm, maker->pipeline ? TGEN_OK : tgen_no_memory(err), err);
+    maker->tensor_count = json_object_size(json_object_get(manifest->recipe->resolved, "tensors"));
+    maker->tallies = calloc(maker->tensor_count, sizeof *maker->tallies);
+    return tgen_agree(run->comm, maker->pipeline && maker->tallies ? TGEN_OK : tgen_no_memory(err),
+                      err);
 }
 
-void tgen_maker_close(tgen_maker *maker) { tgen_pipeline_free(maker->pipeline); }
+void tgen_maker_close(tgen_maker *maker) {
+    tgen_pipeline_free(maker->pipeline);
+    free(maker->tallies);
+}
 
 /* An array counts under the name "NAME#NUMBER", so the set's digest does not depend on paths. */
-static uint64_t digest_of(const tgen_member *member) {
+static uint64_t tally_digests(const tgen_member *member, tgen_tally *tallies) {
     uint64_t digest = 0;
     for (size_t i = 0; i < member->recipe->array_count; i++) {
         char name[2 * TGEN_MAX_NAME];
-        snprintf(name, sizeof name, "%s#%" PRIu64, member->recipe->arrays[i]->name, member->number);
-        digest += tgen_digest_named(name, member->digests[i]);
+        const tgen_array *array = member->recipe->arrays[i];
+        snprintf(name, sizeof name, "%s#%" PRIu64, array->name, member->number);
+        uint64_t term = tgen_digest_named(name, member->digests[i]);
+        tgen_tally *tally = &tallies[array->tensor - member->recipe->tensors];
+        tally->bytes += array->bytes;
+        tally->digest += term;
+        digest += term;
     }
     return digest;
 }
@@ -104,7 +115,7 @@ tgen_status tgen_member_make(tgen_member *member, tgen_maker *maker, tgen_sink s
     tgen_status status = tgen_pipeline_run(maker->pipeline, &task, err);
     if (status == TGEN_OK) {
         maker->trusted = true;
-        member->digest = digest_of(member);
+        member->digest = tally_digests(member, maker->tallies);
     }
     return status;
 }

@@ -6,6 +6,11 @@
 #include "dataset/path.h"
 #include "run/pipeline.h"
 
+/* One tensor of a set, summed over files. */
+typedef struct {
+    uint64_t bytes, digest;
+} tgen_tally;
+
 /* What a rank keeps from one file to the next. */
 typedef struct {
     const tgen_fileset *files;
@@ -13,7 +18,9 @@ typedef struct {
     const tgen_format *format;
     tgen_io_options options;
     tgen_pipeline *pipeline;
-    bool trusted; /* the device has been checked on a file's arrays */
+    bool trusted;        /* the device has been checked on a file's arrays */
+    tgen_tally *tallies; /* of the files that this rank has made, for each tensor */
+    size_t tensor_count;
 } tgen_maker;
 
 /* Refuses the options that are for a file that ranks share. */
