@@ -80,8 +80,7 @@ static tgen_status compare_slab(void *self, size_t array, const tgen_box *box, c
     tgen_comparison *comparison = self;
     uint64_t bytes = tgen_box_bytes(comparison->arrays[array], box);
     bool whole = bytes <= PIECE_BYTES || !tgen_file_shares_reads(comparison->file, array);
-    int readers =
-        whole || bytes <= PIECE_BYTES || comparison->readers < 1 ? 1 : comparison->readers;
+    int readers = whole || comparison->readers < 1 ? 1 : comparison->readers;
     reading slab = {comparison, array, data, whole ? bytes : PIECE_BYTES,
                     tgen_span_of_box(comparison->arrays[array]->ndim, box)};
     tgen_status status = provide_buffer(comparison, slab.piece_bytes * (uint64_t)readers, err);
