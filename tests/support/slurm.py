@@ -74,6 +74,9 @@ class Cluster:
             # Open MPI's shared memory crashes between nodes that are one machine.
             "OMPI_MCA_btl": "self,tcp",
             "OMPI_MCA_btl_tcp_if_include": "lo",
+            # Here the default, a tree, lets a node leave MPI_Init before the others are ready, and
+            # its first message can crash them.
+            "SLURM_PMIX_FENCE": "ring",
         }
 
     def __call__(self, *argv: object, env: Optional[Dict[str, str]] = None,
