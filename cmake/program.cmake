@@ -16,7 +16,8 @@ pkg_check_modules(png REQUIRED IMPORTED_TARGET libpng)
 pkg_check_modules(archive REQUIRED IMPORTED_TARGET libarchive)
 
 add_library(tgen_program STATIC)
-tgen_add_folders(tgen_program io src/cli src/run src/commands src/dataset src/info)
+tgen_add_folders(tgen_program io src/cli src/run src/commands src/dataset src/info
+                 src/foreign)
 target_link_libraries(tgen_program PUBLIC tgen_core MPI::MPI_C HDF5::HDF5 PkgConfig::png
                       PkgConfig::archive Threads::Threads)
 
