@@ -23,6 +23,10 @@ void *tgen_gpu_alloc_host(tgen_gpu *gpu, size_t size) { return NULL; }
 void tgen_gpu_free_host(tgen_gpu *gpu, void *buffer) {}
 
 void tgen_gpu_load(tgen_gpu *gpu, const tgen_program *program) {}
+int tgen_gpu_kernel_count(void) { return 0; }
+const char *tgen_gpu_kernel_name(int kernel) { return ""; }
+int tgen_gpu_kernel_of(const tgen_program *program, bool digest_only) { return TGEN_GPU_GENERAL; }
+void tgen_gpu_use_general(tgen_gpu *gpu, bool only) {}
 
 tgen_status tgen_gpu_fill(tgen_gpu *gpu, const tgen_span *span, void *out, void *stream,
                           tgen_error *err) {

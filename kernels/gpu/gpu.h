@@ -20,6 +20,20 @@ const char *tgen_gpu_name(const tgen_gpu *gpu);
 /* Makes a program the one that later fills run. It must stay unchanged until the next is loaded. */
 void tgen_gpu_load(tgen_gpu *gpu, const tgen_program *program);
 
+/* The kernels that run programs are numbered from 0. The first runs any; each other is specialised
+ * for a list of steps. These three functions need no GPU. */
+enum { TGEN_GPU_GENERAL = 0 };
+int tgen_gpu_kernel_count(void);
+const char *tgen_gpu_kernel_name(int kernel);
+
+/* The kernel that makes a program's bytes or, with `digest_only`, their digest without them. It
+ * may leave ragged ends and awkward spans to the general one, but never two whole, aligned tiles.
+ */
+int tgen_gpu_kernel_of(const tgen_program *program, bool digest_only);
+
+/* While this is set, fills use the general kernel alone. */
+void tgen_gpu_use_general(tgen_gpu *gpu, bool only);
+
 /* Queues the filling of device memory on the caller's stream. */
 tgen_status tgen_gpu_fill(tgen_gpu *gpu, const tgen_span *span, void *out, void *stream,
                           tgen_error *err);

@@ -81,6 +81,20 @@ void tgen_gpu_load(tgen_gpu *gpu, const tgen_program *program) {
     gpu->uploaded = false;
 }
 
+static const char *const kernel_names[] = {"general", "fused", "fused digest"};
+int tgen_gpu_kernel_count(void) { return TGEN_COUNT_OF(kernel_names); }
+const char *tgen_gpu_kernel_name(int kernel) { return kernel_names[kernel]; }
+
+int tgen_gpu_kernel_of(const tgen_program *program, bool digest_only) {
+    if (digest_only && find_digest_kernel(*program).run)
+        return 2;
+    if (program->engine.kind == TGEN_ENGINE_NATIVE)
+        return find_native_kernel(*program).run != nullptr;
+    return find_replay_kernel(*program).run || is_ck_uniform(*program);
+}
+
+void tgen_gpu_use_general(tgen_gpu *gpu, bool only) { gpu->general_only = only; }
+
 void *tgen_gpu_alloc_host(tgen_gpu *gpu, size_t size) {
     gpu_call call(gpu);
     void *buffer = nullptr;
@@ -124,7 +138,7 @@ static void queue_staged(tgen_gpu *gpu, const tgen_span &span, uint8_t *out, boo
 /* Stores nothing but the ragged ends, where a fused kernel's rows are the digest's. */
 static void queue_digest(tgen_gpu *gpu, const tgen_span &span) {
     fused_kernel kernel = find_digest_kernel(*gpu->loaded);
-    if (!kernel.run || span.runs * span.groups > 1 ||
+    if (gpu->general_only || !kernel.run || span.runs * span.groups > 1 ||
         (span.global.first - span.stored.first) % TGEN_DIGEST_ROW_BYTES != 0) {
         queue_staged(gpu, span, nullptr, true);
         return;

@@ -164,7 +164,7 @@ static void queue_kernels(tgen_gpu *gpu, const tgen_span &span, uint8_t *out, hi
                                                                      : find_replay_kernel)(program);
     bool long_runs =
         span.runs == 1 && (span.groups == 1 || span.run >= LONG_RUN_TILES * tile_bytes);
-    if (!long_runs || !(kernel.run || is_ck_uniform(program))) {
+    if (gpu->general_only || !long_runs || !(kernel.run || is_ck_uniform(program))) {
         queue_general(gpu, span, out, stream);
         return;
     }

@@ -27,7 +27,7 @@ struct tgen_gpu {
     uint64_t *host_digests; /* pinned */
 
     const tgen_program *loaded;
-    bool uploaded;
+    bool uploaded, general_only;
     tgen_program program; /* with its tables' addresses on the device */
     device_buffer tables; /* `program` itself, then those tables */
     device_buffer words, halo;
