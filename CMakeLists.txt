@@ -48,8 +48,8 @@ endfunction()
 
 # tgen_core is all of libtgen, inner functions included. It needs neither MPI nor HDF5.
 add_library(tgen_core STATIC)
-tgen_add_folders(tgen_core src/base src/recipe src/compile src/compile/dist src/compile/replay
-                 src/library)
+tgen_add_folders(tgen_core src/base src/settings src/compile src/compile/dist src/compile/replay
+                 src/recipe src/library)
 target_link_libraries(tgen_core PUBLIC PkgConfig::jansson PkgConfig::yaml OpenMP::OpenMP_C m)
 include(cmake/kernels.cmake)
 include(cmake/library.cmake)

@@ -8,8 +8,7 @@
 extern "C" {
 #endif
 
-#include "base/error.h"
-#include "library/context.h"
+#include "kernels/devices.h"
 
 typedef struct tgen_gpu tgen_gpu;
 

@@ -1,4 +1,5 @@
-/* The table of options, and the reader of each kind of value. The recipe's are in recipe/keys.c. */
+/* The table of options, and the reader of each kind of value. The recipe's are in settings/keys.c.
+ */
 #include "cli/options.h"
 
 #include "base/size.h"

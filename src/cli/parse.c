@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "library/context.h"
-#include "recipe/keys.h"
+#include "settings/keys.h"
 
 #include <argp.h>
 #include <stdlib.h>

@@ -5,8 +5,8 @@
 #include "info/survey.h"
 #include "info/view.h"
 #include "recipe/fileset.h"
-#include "recipe/json.h"
 #include "run/stop.h"
+#include "settings/json.h"
 
 #include <errno.h>
 #include <libgen.h>

@@ -2,7 +2,7 @@
 #ifndef TGEN_COMPILE_COMPILE_H
 #define TGEN_COMPILE_COMPILE_H
 
-#include "recipe/recipe.h"
+#include "compile/tensor.h"
 
 /* Reads and checks dtype, dist, engine, round, overflow, scale_round, store_as, tensor_scale and
  * rotate (its pairing, axis, offset and single_row) from the tensor's open `params`, and sets the

@@ -2,7 +2,7 @@
 #ifndef TGEN_COMPILE_ROPE_FREQUENCIES_H
 #define TGEN_COMPILE_ROPE_FREQUENCIES_H
 
-#include "recipe/params.h"
+#include "settings/params.h"
 
 enum { TGEN_MAX_ROTARY_DIM = 4096 };
 

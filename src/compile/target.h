@@ -4,7 +4,7 @@
 
 #include "base/dtype.h"
 #include "kernels/minifloat.h"
-#include "recipe/params.h"
+#include "settings/params.h"
 
 typedef enum { TGEN_ROUND_NEAREST, TGEN_ROUND_STOCHASTIC, TGEN_ROUND_CK } tgen_rounding;
 

@@ -2,8 +2,8 @@
 #include "base/size.h"
 #include "info/facts.h"
 #include "info/remake.h"
-#include "recipe/json.h"
 #include "run/span.h"
+#include "settings/json.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "info/remake.h"
 
-#include "recipe/json.h"
-#include "recipe/keys.h"
 #include "run/report.h"
+#include "settings/json.h"
+#include "settings/keys.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,12 +3,7 @@
 #define TGEN_LIBRARY_CONTEXT_H
 
 #include "base/array.h"
-
-/* The number of visible GPUs. With none, `why` says why: no driver, or a build without GPUs. */
-int tgen_gpu_count(tgen_error *why);
-
-/* "hip", "cuda" or "none". */
-const char *tgen_gpu_platform(void);
+#include "kernels/devices.h"
 
 /* "NVIDIA H100 80GB HBM3 (GPU 0, 0000:18:00)", "CPU (avx512, 4 threads)". */
 const char *tgen_context_device(const tgen_context *context);
@@ -28,13 +23,6 @@ tgen_status tgen_context_check(tgen_context *context, const tgen_array *array, t
 tgen_status tgen_context_largest(tgen_context *context, const struct tgen_tensor *tensor,
                                  uint64_t share, uint64_t shares, float *largest, tgen_error *err);
 
-/* Memory where the context generates, and its limits, for benchmarks. */
-typedef enum {
-    TGEN_PROBE_MEMSET, /* memset of the device's memory */
-    TGEN_PROBE_FILL,   /* the array's first bytes made in the device's memory */
-    TGEN_PROBE_COPY    /* the device's memory copied to a pinned buffer; GPUs only */
-} tgen_probe;
-
 /* The median rate of one of these over a buffer of at most `size` bytes, in bytes a second. */
 tgen_status tgen_context_probe(tgen_context *context, tgen_probe probe, const tgen_array *array,
                                size_t size, double *rate, tgen_error *err);
@@ -44,8 +32,5 @@ uint64_t tgen_digest_bytes(const void *bytes, size_t size, uint64_t position);
 
 /* What an array with this name and digest adds, modulo 2^64, to the run's digest. */
 uint64_t tgen_digest_named(const char *name, uint64_t digest);
-
-/* `count` draws, from number `first` on, of the f64 standard normal stream of a seed and key. */
-void tgen_draw_normals(uint64_t seed, const char *key, uint64_t first, size_t count, double *out);
 
 #endif

@@ -5,6 +5,7 @@
 #include "compile/compile.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/gpu/gpu.h"
+#include "library/context.h"
 
 struct tgen_context {
     tgen_cpu *cpu; /* beside a GPU, the reference that checks it */

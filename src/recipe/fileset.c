@@ -1,6 +1,6 @@
 /* Answers about a set of files. */
 #include "base/size.h"
-#include "library/context.h"
+#include "kernels/draw.h"
 #include "recipe/fileset_inner.h"
 #include "recipe/job.h"
 

@@ -3,7 +3,7 @@
 #include "base/size.h"
 #include "recipe/fileset_inner.h"
 #include "recipe/job.h"
-#include "recipe/json.h"
+#include "settings/json.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* A job's `files` section. */
 #include "base/size.h"
-#include "recipe/expression.h"
 #include "recipe/fileset_inner.h"
+#include "settings/expression.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 #include "recipe/job.h"
 
-#include "recipe/json.h"
-#include "recipe/keys.h"
 #include "recipe/names.h"
+#include "settings/json.h"
+#include "settings/keys.h"
 
 #include <inttypes.h>
 #include <string.h>

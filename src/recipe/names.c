@@ -1,6 +1,6 @@
 #include "recipe/names.h"
 
-#include "recipe/expression.h"
+#include "settings/expression.h"
 
 #include <inttypes.h>
 #include <stdio.h>

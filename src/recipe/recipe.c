@@ -1,8 +1,8 @@
 #include "base/size.h"
 #include "compile/compile.h"
 #include "recipe/job.h"
-#include "recipe/json.h"
 #include "recipe/names.h"
+#include "settings/json.h"
 
 #include <errno.h>
 #include <stdio.h>

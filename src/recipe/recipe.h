@@ -2,27 +2,9 @@
 #ifndef TGEN_RECIPE_RECIPE_H
 #define TGEN_RECIPE_RECIPE_H
 
-#include "base/array.h"
-#include "recipe/params.h"
+#include "compile/tensor.h"
 
-enum { TGEN_STREAM_VERSION = 1, TGEN_FORMAT_VERSION = 1, TGEN_MAX_PARTS = 3 };
-
-typedef struct tgen_tensor {
-    /* Set by the recipe. */
-    char *name, *key;
-    uint64_t seed;
-    int ndim;
-    uint64_t dims[TGEN_MAX_AXES];           /* of the global tensor, in elements */
-    tgen_box slice;                         /* in elements; all of `dims` by default */
-    const struct tgen_tensor *from, *table; /* of a rotated tensor, else NULL */
-    json_t *resolved;                       /* this tensor's object in the recipe's JSON */
-
-    /* Set by tgen_tensor_lay_out. */
-    const tgen_dtype *dtype; /* as asked for, so maybe a block type */
-    bool scale_pending;      /* `tensor_scale: auto` still needs its pass over the tensor */
-    int array_count;
-    tgen_array *arrays;
-} tgen_tensor;
+enum { TGEN_FORMAT_VERSION = 1 };
 
 struct tgen_recipe {
     size_t tensor_count;

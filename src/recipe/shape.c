@@ -1,8 +1,8 @@
 #include "recipe/shape.h"
 
 #include "base/size.h"
-#include "recipe/expression.h"
-#include "recipe/json.h"
+#include "settings/expression.h"
+#include "settings/json.h"
 
 #include <inttypes.h>
 #include <stdio.h>

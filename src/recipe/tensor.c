@@ -1,11 +1,11 @@
 /* One tensor: where its settings come from, and the keys that say which elements it has. */
 #include "compile/compile.h"
 #include "recipe/job.h"
-#include "recipe/json.h"
-#include "recipe/keys.h"
 #include "recipe/names.h"
 #include "recipe/rope_config.h"
 #include "recipe/shape.h"
+#include "settings/json.h"
+#include "settings/keys.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* A job's `params`, with --set applied and expressions worked out. */
-#include "recipe/expression.h"
 #include "recipe/job.h"
-#include "recipe/json.h"
-#include "recipe/keys.h"
+#include "settings/expression.h"
+#include "settings/json.h"
+#include "settings/keys.h"
 
 static tgen_status check_params(const tgen_job *job, json_t *section, tgen_error *err) {
     tgen_status status = TGEN_OK;

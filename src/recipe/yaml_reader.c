@@ -1,6 +1,6 @@
 #include "recipe/yaml_reader.h"
 
-#include "recipe/json.h"
+#include "settings/json.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

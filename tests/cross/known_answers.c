@@ -1,6 +1,7 @@
 /* The known answers from libtgen's own code alone, for machines that are only emulated. */
 #include "compile/compile.h"
 #include "library/context.h"
+#include "recipe/recipe.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,8 +3,10 @@
 #include "base/size.h"
 #include "compile/compile.h"
 #include "kernels/digest.h"
+#include "kernels/draw.h"
 #include "kernels/program.h"
 #include "library/context.h"
+#include "recipe/recipe.h"
 
 #include <inttypes.h>
 #include <setjmp.h>

@@ -1,7 +1,7 @@
 /* Numbers, sizes and expressions as people type them. */
 #include "base/size.h"
 #include "base/text.h"
-#include "recipe/expression.h"
+#include "settings/expression.h"
 
 #include <math.h>
 #include <setjmp.h>

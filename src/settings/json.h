@@ -1,6 +1,6 @@
 /* How numbers and text go into a recipe's JSON, and come out of it. */
-#ifndef TGEN_RECIPE_JSON_H
-#define TGEN_RECIPE_JSON_H
+#ifndef TGEN_SETTINGS_JSON_H
+#define TGEN_SETTINGS_JSON_H
 
 #include "base/text.h"
 

@@ -11,8 +11,8 @@
  *
  * A failure's message starts with where it lies: "dist normal: std: " and then the format's text.
  */
-#ifndef TGEN_RECIPE_PARAMS_H
-#define TGEN_RECIPE_PARAMS_H
+#ifndef TGEN_SETTINGS_PARAMS_H
+#define TGEN_SETTINGS_PARAMS_H
 
 #include "base/text.h"
 

@@ -1,6 +1,6 @@
-#include "recipe/expression.h"
+#include "settings/expression.h"
 
-#include "recipe/json.h"
+#include "settings/json.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "recipe/json.h"
+#include "settings/json.h"
 
 #include <math.h>
 #include <stdio.h>

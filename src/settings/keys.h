@@ -1,6 +1,6 @@
 /* The one table of recipe keys. It drives the flags, --help, a job's keys and their order. */
-#ifndef TGEN_RECIPE_KEYS_H
-#define TGEN_RECIPE_KEYS_H
+#ifndef TGEN_SETTINGS_KEYS_H
+#define TGEN_SETTINGS_KEYS_H
 
 #include <stddef.h>
 

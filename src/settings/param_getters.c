@@ -1,7 +1,7 @@
 #include "base/dtype.h"
-#include "recipe/expression.h"
-#include "recipe/json.h"
-#include "recipe/params.h"
+#include "settings/expression.h"
+#include "settings/json.h"
+#include "settings/params.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "recipe/keys.h"
+#include "settings/keys.h"
 
 #include "base/size.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 /* Arithmetic on numbers and a job's params: "heads*128", "layers-1", "(seq+15)//16". */
-#ifndef TGEN_RECIPE_EXPRESSION_H
-#define TGEN_RECIPE_EXPRESSION_H
+#ifndef TGEN_SETTINGS_EXPRESSION_H
+#define TGEN_SETTINGS_EXPRESSION_H
 
 #include "base/text.h"
 

@@ -1,8 +1,8 @@
 /* Opening, closing and failing. The getters are in param_getters.c. */
-#include "recipe/params.h"
+#include "settings/params.h"
 
-#include "recipe/json.h"
-#include "recipe/keys.h"
+#include "settings/json.h"
+#include "settings/keys.h"
 
 #include <stdarg.h>
 #include <stdio.h>
