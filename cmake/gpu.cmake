@@ -43,6 +43,8 @@ elseif(platform STREQUAL "hip" AND TGEN_HIPCC)
     endif()
     list(APPEND gpu_flags -x hip ${host_flags} -ffp-contract=off -fno-gpu-flush-denormals-to-zero
          -fhip-fp32-correctly-rounded-divide-sqrt -Wno-unused-command-line-argument)
+    # The SLP vectoriser of clang 19 and 20 (ROCm 6.4 and 7.0) drops bits of Philox's products.
+    list(APPEND gpu_flags -fno-slp-vectorize)
     list(TRANSFORM archs PREPEND --offload-arch= OUTPUT_VARIABLE arch_flags)
     cmake_path(GET TGEN_HIPCC PARENT_PATH hip_programs)
     find_library(TGEN_AMDHIP amdhip64 HINTS ${hip_programs}/../lib REQUIRED)

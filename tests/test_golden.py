@@ -6,7 +6,7 @@ from support.launch import PROGRAM, ROOT, execute
 
 GOLDEN = ROOT / "tests" / "golden"
 NAMES = ["v1.h5", "v1.safetensors", "v1.npz", "v1.npy", "v1.raw", "v1-folder", "v1-chunked.h5",
-         "v1-deflated.h5", "v1-dataset"]
+         "v1-deflated.h5", "v1-dataset", "stream-2.safetensors"]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -3,11 +3,12 @@ import numpy as np
 import pytest
 
 from reference import formats, stream
-from support.tensors import Made, same_bits
+from support.tensors import Made, refusal, same_bits
 
 # Each window holds the edge of a tile.
-WINDOWS = [(0, "data", 0), (2**64 - 1, "layers.0.größe", 2**32 - 9001), (7, "k", 2**40 - 4000),
-           (0x123456789abcdef, "x" * 70, 2**59 - 16385)]
+WINDOWS = [(0, "data", 0, 1), (2**64 - 1, "layers.0.größe", 2**32 - 9001, 1),
+           (7, "k", 2**40 - 4000, 1), (0x123456789abcdef, "x" * 70, 2**59 - 16385, 1),
+           (7, "k", 2**33 - 5000, 2)]
 LENGTH = 17001
 SAMPLE = np.r_[0:LENGTH:13, LENGTH - 1]
 REALS = [("uniform", {"min": 0, "max": 1}), ("uniform", {"min": -0.1, "max": 1e3 / 3}),
@@ -37,11 +38,12 @@ RECIPES = {
 @pytest.fixture(scope="module", params=WINDOWS, ids=lambda window: f"at{window[2]}")
 def window(request):
     """The tensors, their key, and the indices of the sample."""
-    seed, key, start = request.param
+    seed, key, start, version = request.param
     made = Made({name: {"dims": [2**60 - 1], "slice": f"{start}:{start + LENGTH}", "key": key,
-                        "seed": str(seed), "dtype": dtype, "dist": dist}
+                        "seed": str(seed), "dtype": dtype, "dist": dist,
+                        "engine": f"xorshift:version={version}"}
                  for name, (dtype, dist) in RECIPES.items()}, ranks=3)
-    return made, stream.key_of(seed, key), start + SAMPLE
+    return made, stream.key_of(seed, key, version), start + SAMPLE
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f64"])
@@ -85,8 +87,10 @@ def test_specials_and_a_long_permutation(window):
     assert made["permutation"][SAMPLE[:99]].tolist() == expected
 
 
-def test_whole_tensors_and_stochastic_rounding():
-    x, key, index = {"dims": [20004], "key": "k"}, stream.key_of(0, "k"), np.arange(20004)
+@pytest.mark.parametrize("version", [1, 2])
+def test_whole_tensors_and_stochastic_rounding(version):
+    x = {"dims": [20004], "key": "k", "engine": f"xorshift:version={version}"}
+    key, index = stream.key_of(0, "k", version), np.arange(20004)
     rounded, narrow = {**x, "dist": "normal", "round": "stochastic"}, ("bf16", "e4m3fn", "e2m3")
     made = Made({"offsets": {**x, "dtype": "i32", "dist": "offsets:total=1e9,min=3"},
                  **{f"p{n}": {**x, "dims": [n], "dist": "permutation"} for n in (40, 300)},
@@ -104,6 +108,13 @@ def test_whole_tensors_and_stochastic_rounding():
                                                         *formats.FLOATS[dtype][1:3])), dtype
     below, fraction = np.divmod(made["x"], 1)
     assert np.array_equal(made["i8"], below + (stream.words(key, index, 1) * 2.0**-32 < fraction))
+
+
+def test_version_1_is_the_default_and_a_third_is_refused(tgen):
+    x = {"dims": [999], "key": "k", "dtype": "u32"}
+    made = Made({"default": x})
+    assert np.array_equal(made["default"], stream.words(stream.key_of(0, "k", 1), np.arange(999)))
+    assert "up to version 2" in refusal(tgen, "--dims", 4, "--engine", "xorshift:version=3")
 
 
 def test_digests():

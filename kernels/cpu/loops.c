@@ -105,9 +105,10 @@ static void seed(tgen_tile_state *state, uint64_t key, uint32_t stream, uint64_t
     }
 }
 
-TGEN_INLINE void draw_lane(tgen_tile_state *restrict state, uint32_t *restrict words, size_t lane) {
+TGEN_INLINE void draw_lane(tgen_tile_state *restrict state, uint32_t *restrict words, size_t lane,
+                           uint32_t version) {
     tgen_quad s = {{state->w[0][lane], state->w[1][lane], state->w[2][lane], state->w[3][lane]}};
-    tgen_quad draws = tgen_lane_draw(&s);
+    tgen_quad draws = tgen_stream_draw(&s, version);
     TGEN_UNROLL
     for (size_t i = 0; i < 4; i++) {
         state->w[i][lane] = s.w[i];
@@ -115,7 +116,8 @@ TGEN_INLINE void draw_lane(tgen_tile_state *restrict state, uint32_t *restrict w
     }
 }
 
-static void draw(tgen_tile_state *restrict state, uint32_t *restrict words, tgen_ahead *ahead) {
+TGEN_INLINE void draw_lanes(tgen_tile_state *restrict state, uint32_t *restrict words,
+                            tgen_ahead *ahead, uint32_t version) {
     tgen_ahead wanted = *ahead;
     for (size_t first = 0; first < TGEN_LANES; first += DRAW_LANES) {
         tgen_fetch_ahead(&wanted, HALF_DRAWN);
@@ -123,9 +125,17 @@ static void draw(tgen_tile_state *restrict state, uint32_t *restrict words, tgen
             tgen_fetch_ahead(&wanted, HALF_DRAWN);
         TGEN_SIMD()
         for (size_t k = 0; k < DRAW_LANES; k++)
-            draw_lane(state, words, first + k);
+            draw_lane(state, words, first + k, version);
     }
     *ahead = wanted;
+}
+
+static void draw(tgen_tile_state *restrict state, uint32_t version, uint32_t *restrict words,
+                 tgen_ahead *ahead) {
+    if (version == 2)
+        draw_lanes(state, words, ahead, 2);
+    else
+        draw_lanes(state, words, ahead, 1);
 }
 
 static void retry_words(const tgen_step *step, uint32_t attempt, uint64_t base,

@@ -45,7 +45,7 @@ typedef struct {
     tgen_step_loop *steps[TGEN_OP_COUNT];
     void (*seed)(tgen_tile_state *state, uint64_t key, uint32_t stream, uint64_t tile);
     /* The next 4 x TGEN_LANES words of the tile. */
-    void (*draw)(tgen_tile_state *state, uint32_t *words, tgen_ahead *ahead);
+    void (*draw)(tgen_tile_state *state, uint32_t version, uint32_t *words, tgen_ahead *ahead);
     /* The first `each` words of a retry, for each of the elements base + places[k]. */
     void (*retry_words)(const tgen_step *step, uint32_t attempt, uint64_t base,
                         const uint32_t *places, uint32_t count, uint32_t each, uint32_t *words);

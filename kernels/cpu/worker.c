@@ -15,7 +15,8 @@ static void native_words(tgen_worker *worker, int index, uint64_t first, uint32_
     for (uint64_t at = cursor->next_word; at != first + count; at += DRAW_WORDS) {
         if (at % TGEN_TILE == 0)
             worker->loops->seed(&cursor->state, step->key, step->stream, at / TGEN_TILE);
-        worker->loops->draw(&cursor->state, words + (at < first ? 0 : at - first), &worker->ahead);
+        worker->loops->draw(&cursor->state, worker->program->engine.version,
+                            words + (at < first ? 0 : at - first), &worker->ahead);
     }
     cursor->next_word = first + count;
 }

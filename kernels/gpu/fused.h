@@ -182,6 +182,8 @@ template <tgen_op Source> static fused_kernel find_encoder(const tgen_program &p
 
 /* The kernel for a program of the native stream; its `run` is null where there is none. */
 static fused_kernel find_native_kernel(const tgen_program &program) {
+    if (program.engine.version == 2)
+        return {};
     switch (program.steps[0].op) {
     case TGEN_OP_uniform_f32: return find_encoder<TGEN_OP_uniform_f32>(program);
     case TGEN_OP_normal_f32: return find_encoder<TGEN_OP_normal_f32>(program);
@@ -195,7 +197,8 @@ static fused_kernel find_native_kernel(const tgen_program &program) {
 }
 
 static fused_kernel find_digest_kernel(const tgen_program &program) {
-    if (program.count != 1 || program.engine.kind != TGEN_ENGINE_NATIVE)
+    if (program.count != 1 || program.engine.kind != TGEN_ENGINE_NATIVE ||
+        program.engine.version == 2)
         return {};
     switch (program.steps[0].op) {
     case TGEN_OP_uniform_f32: return {wide_digest_kernel<TGEN_OP_uniform_f32>, TGEN_LANES / 4};

@@ -47,7 +47,7 @@ TGEN_DEVICE void draw_native(pass_context &pass, const tgen_step *step, uint32_t
             tgen_lane_draw(&state);
     }
     for (uint32_t q = 0; q < each; q++) {
-        tgen_quad draws = tgen_lane_draw(&state);
+        tgen_quad draws = tgen_stream_draw(&state, pass.job.program->engine.version);
         TGEN_UNROLL
         for (uint32_t i = 0; i < 4; i++)
             pass.words[(4 * q + i) * THREADS + threadIdx.x] = draws.w[i];

@@ -19,6 +19,7 @@ typedef enum {
 
 typedef struct {
     tgen_engine_kind kind;
+    uint32_t version; /* of the native stream, for every step; anything but 2 means 1 */
     /* Output is rows of one `group` of words from each lane; each row comes `repeat` times. */
     uint32_t lanes, group, repeat;
     uint64_t seed, subsequence, offset;

@@ -34,7 +34,7 @@ void tgen_program_free_tables(struct tgen_program *program);
 typedef struct {
     const char *name;   /* short, for tables */
     const char *recipe; /* a one-line job of a few hundred thousand elements */
-    uint64_t digest;    /* of the whole run, in stream version 1 */
+    uint64_t digest;    /* of the whole run */
 } tgen_known_answer;
 
 extern const tgen_known_answer tgen_known_answers[];

@@ -4,11 +4,12 @@
 /* Ragged against tiles and chunks, so that every kernel of a back end has a part. */
 #define ONE(keys) "{dims: [1043, 96], seed: 7, " keys "}"
 #define FAR(keys) "{dims: [3Ti, 96], slice: '45812984000:45812985043', seed: 7, " keys "}"
+#define SECOND(keys) ONE("engine: 'xorshift:version=2', " keys)
 #define ROTATED(table, how)                                                                        \
     "{seed: 7, tensors: {x: {dims: [3, 71, 5, 96], dtype: f16, dist: normal}, t: {dims: [80, "     \
     "64], " table "}, y: {from: x, rotate: {table: t, " how "}}}}"
 
-/* The digests are stream version 1's, and never change. */
+/* The digests never change. */
 const tgen_known_answer tgen_known_answers[] = {
     {"normal f64", ONE("dtype: f64, dist: 'normal:mean=0.25,std=3'"), 0x45326f01490011ee},
     {"normal f32", ONE("dtype: f32, dist: 'normal:mean=0.25,std=3'"), 0xbed2a907fcb433cc},
@@ -144,5 +145,11 @@ const tgen_known_answer tgen_known_answers[] = {
     {"rotated half", ROTATED("dtype: bf16, dist: rope", "offset: 9"), 0x4a2e8b070a0ded98},
     {"rotated by ck", ROTATED("dist: rope-random, engine: ck", "pairing: interleaved"),
      0xa9157404eda1f3c0},
+    {"v2 bits u32", SECOND("dtype: u32, dist: bits"), 0xbbeca7849fd59457},
+    {"v2 uniform f32", SECOND("dist: uniform"), 0x054f891df162235c},
+    {"v2 normal f32", SECOND("dist: normal"), 0xef2b6e3f172d038a},
+    {"v2 normal bf16", SECOND("dtype: bf16, dist: normal"), 0x2314ac1a6755651e},
+    {"v2 modifiers", SECOND("dtype: f16, dist: 'normal:zeros=0.1,sparse=2:4', round: stochastic"),
+     0xbc075dd21d86aaf3},
 };
 const size_t tgen_known_answer_count = TGEN_COUNT_OF(tgen_known_answers);

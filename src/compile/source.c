@@ -40,9 +40,10 @@ static const distribution *pick_distribution(tgen_params *dist) {
 static void add_native(tgen_builder *builder, tgen_params *engine, tgen_params *dist) {
     const distribution *picked = pick_distribution(dist);
     tgen_int version = tgen_param_int(engine, "version", TGEN_STREAM_VERSION, 1, INT32_MAX);
-    if (version > TGEN_STREAM_VERSION)
+    if (version > TGEN_NEWEST_STREAM)
         tgen_params_refuse(engine, "version", "this release knows the stream up to version %d",
-                           TGEN_STREAM_VERSION);
+                           TGEN_NEWEST_STREAM);
+    builder->program->engine.version = (uint32_t)version;
     picked->build(builder, dist);
     if (picked->takes_modifiers && builder->params->status == TGEN_OK)
         tgen_add_modifiers(builder, dist);

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Makes the golden files in the present folder: tests/golden/make.sh PROGRAM
 #
-# The files in tests/golden are those of release 1.0.0, and every later release must verify them.
+# The files in tests/golden are those of earlier releases, and every later one must verify them.
 # Never make them again: a new format or stream version gets files of its own beside them.
 set -eu
 tgen=$1
@@ -16,3 +16,5 @@ jobs=$(dirname "$0")
 "$tgen" --dims 9,33 --chunks 4,16 --seed 4 -o v1-chunked.h5
 "$tgen" --dims 9,33 --chunks 4,16 --deflate 6 --seed 5 -o v1-deflated.h5
 "$tgen" --job "$jobs/files.yaml" -o v1-dataset
+"$tgen" --dims 5,300 --dtype bf16 --dist normal:zeros=0.1 --round stochastic --seed 6 \
+    --engine xorshift:version=2 -o stream-2.safetensors

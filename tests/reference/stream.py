@@ -1,7 +1,7 @@
-"""Stream version 1 and the digest, written from docs/stream.md alone."""
+"""The stream and the digest, written from docs/stream.md alone."""
 import ctypes
 import ctypes.util
-from typing import Any, Mapping, Sequence, Tuple
+from typing import Any, Mapping, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
@@ -31,6 +31,11 @@ COEFFICIENTS = {
 hexf = float.fromhex
 
 
+class Key(NamedTuple):
+    number: int
+    version: int = 1
+
+
 def mix64(x: int) -> int:
     x %= 2**64
     x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9 % 2**64
@@ -44,32 +49,33 @@ def mix32(x: int) -> int:
     return x ^ x >> 16
 
 
-def key_of(seed: int, text: str) -> int:
+def key_of(seed: int, text: str, version: int = 1) -> Key:
     k = mix64(seed + G)
     for byte in text.encode():
         k = mix64((k ^ byte) + G)
-    return k
+    return Key(k, version)
 
 
-def philox(key: int, n: Array, stream: int, attempt: int) -> Sequence[Array]:
+def philox(key: Key, n: Array, stream: int, attempt: int) -> Sequence[Array]:
     c = [n.astype(u32), (n >> u64(32)).astype(u32), np.full(n.shape, stream, u32),
          np.full(n.shape, attempt, u32)]
     for turn in range(10):
-        k0, k1 = u32((key + turn * 0x9E3779B9) % 2**32), (key >> 32) + turn * 0xBB67AE85
+        k0 = u32((key.number + turn * 0x9E3779B9) % 2**32)
+        k1 = (key.number >> 32) + turn * 0xBB67AE85
         p, q = c[0].astype(u64) * u64(0xD2511F53), c[2].astype(u64) * u64(0xCD9E8D57)
         c = [(q >> u64(32)).astype(u32) ^ c[1] ^ k0, q.astype(u32),
              (p >> u64(32)).astype(u32) ^ c[3] ^ u32(k1 % 2**32), p.astype(u32)]
     return c
 
 
-def words(key: int, numbers: Array, stream: int = 0) -> Array:
+def words(key: Key, numbers: Array, stream: int = 0) -> Array:
     tile, place = np.divmod(numbers.astype(u64), u64(LANES * DRAWS))
     a, b, c, d = philox(key, tile * u64(LANES) + place % u64(LANES), stream, 0)
     draws = []
     for _ in range(DRAWS):
         t = a ^ a << 11
         a, b, c, d = b, c, d, t ^ t >> 8 ^ d ^ d >> 19
-        draws.append(c + d)
+        draws.append(d * u32({1: 1, 2: 0x9e3779bb}[key.version]) + c)
     return np.array(draws)[place // u64(LANES), np.arange(numbers.size)]
 
 
@@ -77,7 +83,7 @@ def join(low: Array, high: Array) -> Array:
     return low.astype(u64) | high.astype(u64) << u64(32)
 
 
-def draw(key: int, index: Array, wide: bool) -> Array:
+def draw(key: Key, index: Array, wide: bool) -> Array:
     """An element's one word, or its two joined."""
     return join(words(key, 2 * index), words(key, 2 * index + 1)) if wide else words(key, index)
 
@@ -133,21 +139,21 @@ def normal_pair(v: Array, w: Array, mean: float, std: float) -> Tuple[Array, Arr
     return np.where(top % 2, sin, cos), np.where(top % 2, cos, sin)
 
 
-def normal(key: int, index: Array, wide: bool, mean: float, std: float) -> Array:
+def normal(key: Key, index: Array, wide: bool, mean: float, std: float) -> Array:
     even = index // 2 * 2
     first, second = normal_pair(draw(key, even, wide), draw(key, even + 1, wide), mean, std)
     return np.where(index % 2, second, first)
 
 
-def lognormal(key: int, index: Array, wide: bool, mean: float, std: float) -> Array:
+def lognormal(key: Key, index: Array, wide: bool, mean: float, std: float) -> Array:
     return exp(normal(key, index, wide, mean, std))
 
 
-def exponential(key: int, index: Array, wide: bool, rate: float) -> Array:
+def exponential(key: Key, index: Array, wide: bool, rate: float) -> Array:
     return -log(open_unit(draw(key, index, wide))) * (f64 if wide else f32)(1 / rate)
 
 
-def uniform(key: int, index: Array, wide: bool, min: float, max: float) -> Array:
+def uniform(key: Key, index: Array, wide: bool, min: float, max: float) -> Array:
     w = draw(key, index, wide)
     unit = (w >> u64(11)) * 2.0**-53 if wide else (w >> 8).astype(f32) * f32(2**-24)
     real = unit.dtype.type
@@ -157,7 +163,7 @@ def uniform(key: int, index: Array, wide: bool, min: float, max: float) -> Array
     return np.clip(fma(unit, max - min, min), least, greatest)
 
 
-def integers(key: int, index: Array, min: int, max: int) -> Array:
+def integers(key: Key, index: Array, min: int, max: int) -> Array:
     n = max - min
     size = 2**64 if n > 2**24 else 2**32
     x, attempt = draw(key, index, n > 2**24).astype(object), 0
@@ -168,17 +174,17 @@ def integers(key: int, index: Array, min: int, max: int) -> Array:
     return min + x * n // size
 
 
-def chosen(key: int, index: Array, share: float, stream: int = 0) -> Array:
+def chosen(key: Key, index: Array, share: float, stream: int = 0) -> Array:
     return words(key, index, stream) < round(share * 2**32)
 
 
-def offsets(key: int, count: int, total: int, gap: int) -> Array:
+def offsets(key: Key, count: int, total: int, gap: int) -> Array:
     i, slack = np.arange(1, count - 1), total - (count - 1) * gap
     cuts = np.floor((i - 1 + uniform(key, i, True, 0, 1)) * ((slack + 1) / (count - 2)))
     return np.r_[0, i * gap + np.minimum(cuts, slack).astype(int), total]
 
 
-def permuted(key: int, i: int, n: int) -> int:
+def permuted(key: Key, i: int, n: int) -> int:
     width = max(8, (n - 1).bit_length())
     low_size, high_size = 2**(width // 2), 2**(width - width // 2)
     keys = np.transpose(philox(key, np.arange(2, dtype=u64), 0, 1)).reshape(4, 2).tolist()
@@ -191,7 +197,7 @@ def permuted(key: int, i: int, n: int) -> int:
             return i
 
 
-def reducible(key: int, size: int, compress: float, dedupe: float, block: int) -> Array:
+def reducible(key: Key, size: int, compress: float, dedupe: float, block: int) -> Array:
     blocks = -(-size // block)
     copied = np.arange(blocks) % max(round(blocks / dedupe), 1)
     quads = np.add.outer(copied * block // 16, np.arange(block // 16)).astype(u64)
@@ -200,16 +206,16 @@ def reducible(key: int, size: int, compress: float, dedupe: float, block: int) -
     return data.ravel()[:size]
 
 
-def special_entries(key: int, index: Array, count: int) -> Array:
+def special_entries(key: Key, index: Array, count: int) -> Array:
     return np.array([(mix32(w) >> 16) * count >> 16 for w in words(key, index, 5).tolist()])
 
 
-def kept_by_sparsity(key: int, index: Array) -> Array:
+def kept_by_sparsity(key: Key, index: Array) -> Array:
     w = words(key, index // 4 * 4, 3).astype(int)
     return 0xca9653 >> 4 * ((w >> 8) * 6 >> 24) >> index % 4 & 1
 
 
-def stochastic(key: int, index: Array, x: Array, mantissa_bits: int, bias: int) -> Array:
+def stochastic(key: Key, index: Array, x: Array, mantissa_bits: int, bias: int) -> Array:
     w, d, step = words(key, index, 1), 23 - mantissa_bits, 2.0**(1 - bias - mantissa_bits)
     normals = (np.abs(x).view(u32) + (w >> 32 - d) >> d << d).view(f32)
     steps, fraction = np.divmod(np.abs(x).astype(f64) / step, 1)
@@ -225,4 +231,5 @@ def digest(data: bytes) -> int:
 
 
 def digest_of_all(arrays: Mapping[str, bytes]) -> int:
-    return sum(mix64(digest(data) + key_of(0, name)) for name, data in arrays.items()) % 2**64
+    return sum(mix64(digest(data) + key_of(0, name).number)
+               for name, data in arrays.items()) % 2**64
