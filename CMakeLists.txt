@@ -50,7 +50,8 @@ endfunction()
 add_library(tgen_core STATIC)
 tgen_add_folders(tgen_core src/base src/settings src/compile src/compile/dist src/compile/replay
                  src/recipe src/library)
-target_link_libraries(tgen_core PUBLIC PkgConfig::jansson PkgConfig::yaml OpenMP::OpenMP_C m)
+target_link_libraries(tgen_core PUBLIC PkgConfig::jansson PkgConfig::yaml OpenMP::OpenMP_C
+                      Threads::Threads m)
 include(cmake/kernels.cmake)
 include(cmake/library.cmake)
 if(TGEN_PROGRAM)

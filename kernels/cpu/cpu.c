@@ -1,6 +1,7 @@
 #include "kernels/cpu/cpu.h"
 
 #include "base/size.h"
+#include "kernels/cpu/team.h"
 #include "kernels/cpu/worker.h"
 #include "kernels/replay/setup.h"
 
@@ -12,7 +13,7 @@
 enum { SHARED_WORDS = 1 << 23, CHUNKS_IN_TILE = TGEN_TILE / TGEN_CHUNK, HALO_TILES = 2 };
 
 struct tgen_cpu {
-    int threads;
+    tgen_team team;
     const tgen_loops *loops;
     tgen_worker *workers;
     tgen_shared_words shared;
@@ -57,7 +58,7 @@ tgen_cpu *tgen_cpu_create(int threads) {
         return NULL;
     }
     memset(workers, 0, threads * sizeof *workers);
-    *cpu = (tgen_cpu){.threads = threads, .loops = best_loops(), .workers = workers};
+    *cpu = (tgen_cpu){.team = tgen_team_of(threads), .loops = best_loops(), .workers = workers};
     set_digest_keys(&cpu->keys);
     return cpu;
 }
@@ -83,7 +84,7 @@ tgen_status tgen_cpu_set_isa(tgen_cpu *cpu, const char *isa, tgen_error *err) {
 }
 
 const char *tgen_cpu_isa(const tgen_cpu *cpu) { return cpu->loops->name; }
-int tgen_cpu_threads(const tgen_cpu *cpu) { return cpu->threads; }
+int tgen_cpu_threads(const tgen_cpu *cpu) { return cpu->team.threads; }
 
 static uint64_t digest_of(const tgen_loops *loops, const tgen_digest_keys *keys,
                           const uint8_t *bytes, uint64_t size, uint64_t position) {
@@ -104,10 +105,12 @@ uint64_t tgen_cpu_digest(const void *bytes, uint64_t size, uint64_t position) {
 
 typedef struct {
     const tgen_cpu *cpu;
+    const tgen_program *program;
     tgen_span span;
     tgen_op_shape shape; /* of the last step */
     uint8_t *out;
     bool digest;
+    uint64_t sum; /* the digest so far */
 } fill_job;
 
 /* Gives the runs of one group their share of one chunk, and returns its digest. */
@@ -148,32 +151,49 @@ static uint64_t fill_chunk(const fill_job *job, tgen_worker *worker, uint64_t gr
     return sum;
 }
 
-/* Threads take whole tiles, since a tile is what gets seeded. */
-static uint64_t fill_span(const fill_job *job, const tgen_program *program) {
+static uint64_t group_tiles(const fill_job *job) {
+    return tgen_span_group_tiles(&job->span, (uint64_t)job->shape.out_bytes * CHUNKS_IN_TILE);
+}
+
+/* One thread's part. Threads take whole tiles, since a tile is what gets seeded. */
+static void fill_tiles(void *data) {
+    fill_job *job = data;
     const tgen_cpu *cpu = job->cpu;
     uint64_t chunk_bytes = job->shape.out_bytes, cover = tgen_span_cover(&job->span), sum = 0;
-    uint64_t per_group = tgen_span_group_tiles(&job->span, chunk_bytes * CHUNKS_IN_TILE);
-    uint64_t tiles = per_group * job->span.groups;
-    int threads = (int)tgen_min(cpu->threads, tgen_ceil_div(tiles, 4));
-#pragma omp parallel num_threads(threads) reduction(+ : sum) if (threads > 1)
-    {
-        tgen_worker *worker = &cpu->workers[omp_get_thread_num()];
-        worker->loops = cpu->loops;
-        worker->program = program;
-        worker->shared = &cpu->shared;
-        worker->result_chunk = worker->window_chunk = TGEN_NO_CHUNK;
+    uint64_t per_group = group_tiles(job), tiles = per_group * job->span.groups;
+    tgen_worker *worker = &cpu->workers[omp_get_thread_num()];
+    worker->loops = cpu->loops;
+    worker->program = job->program;
+    worker->shared = &cpu->shared;
+    worker->result_chunk = worker->window_chunk = TGEN_NO_CHUNK;
 #pragma omp for schedule(guided, 2) nowait
-        for (uint64_t item = 0; item < tiles; item++) {
-            uint64_t group = item / per_group, first = tgen_place(&job->span.global, group, 0);
-            uint64_t first_chunk = first / chunk_bytes,
-                     last_chunk = (first + cover - 1) / chunk_bytes;
-            uint64_t begin = (first_chunk / CHUNKS_IN_TILE + item % per_group) * CHUNKS_IN_TILE;
-            uint64_t end = tgen_min(begin + CHUNKS_IN_TILE, last_chunk + 1);
-            for (uint64_t chunk = tgen_max(begin, first_chunk); chunk < end; chunk++)
-                sum += fill_chunk(job, worker, group, chunk);
-        }
+    for (uint64_t item = 0; item < tiles; item++) {
+        uint64_t group = item / per_group, first = tgen_place(&job->span.global, group, 0);
+        uint64_t first_chunk = first / chunk_bytes, last_chunk = (first + cover - 1) / chunk_bytes;
+        uint64_t begin = (first_chunk / CHUNKS_IN_TILE + item % per_group) * CHUNKS_IN_TILE;
+        uint64_t end = tgen_min(begin + CHUNKS_IN_TILE, last_chunk + 1);
+        for (uint64_t chunk = tgen_max(begin, first_chunk); chunk < end; chunk++)
+            sum += fill_chunk(job, worker, group, chunk);
     }
-    return sum;
+#pragma omp atomic
+    job->sum += sum;
+}
+
+typedef struct {
+    const fill_job *fill;
+    tgen_lanes_batch batch;
+    uint32_t segments; /* that one call makes */
+    uint64_t across, calls;
+} words_job;
+
+static void make_words(void *data) {
+    const words_job *job = data;
+    const tgen_cpu *cpu = job->fill->cpu;
+#pragma omp for nowait
+    for (uint64_t item = 0; item < job->calls; item++)
+        cpu->loops->lanes(&job->fill->program->engine, &job->batch,
+                          job->batch.first_lane + (uint32_t)(item % job->across) * TGEN_STRANDS,
+                          (uint32_t)(item / job->across) * job->segments, cpu->shared.words);
 }
 
 /* Makes a lanes engine's words for every chunk that a one-group span needs. */
@@ -185,17 +205,15 @@ static void share_words(tgen_cpu *cpu, const tgen_program *program, const fill_j
         tgen_ceil_div(job->span.global.first + tgen_span_cover(&job->span), job->shape.out_bytes);
     first -= tgen_min(first, halo);
     cpu->shared.first = first * per_chunk;
-    tgen_lanes_batch batch =
-        tgen_lanes_plan(engine, first * per_chunk, (end + halo - first) * per_chunk);
-
-    uint32_t segments = tgen_is_serial(engine) ? TGEN_STRANDS : 1; /* that one call makes */
-    uint64_t across = tgen_ceil_div(batch.lanes, TGEN_STRANDS);
-    uint64_t calls = across * tgen_ceil_div(batch.rows, (uint64_t)segments * TGEN_SEGMENT_ROWS);
-#pragma omp parallel for num_threads(cpu->threads) if (calls > 1 && batch.count / TGEN_TILE > 4)
-    for (uint64_t item = 0; item < calls; item++)
-        cpu->loops->lanes(engine, &batch,
-                          batch.first_lane + (uint32_t)(item % across) * TGEN_STRANDS,
-                          (uint32_t)(item / across) * segments, cpu->shared.words);
+    words_job words = {
+        .fill = job,
+        .batch = tgen_lanes_plan(engine, first * per_chunk, (end + halo - first) * per_chunk),
+        .segments = tgen_is_serial(engine) ? TGEN_STRANDS : 1};
+    words.across = tgen_ceil_div(words.batch.lanes, TGEN_STRANDS);
+    words.calls = words.across *
+                  tgen_ceil_div(words.batch.rows, (uint64_t)words.segments * TGEN_SEGMENT_ROWS);
+    bool large = words.calls > 1 && words.batch.count / TGEN_TILE > 4;
+    tgen_team_run(&cpu->team, large ? words.calls : 1, make_words, &words);
 }
 
 /* A serial engine has no lanes to jump, so its batches can be short enough to stay in the caches.
@@ -203,7 +221,7 @@ static void share_words(tgen_cpu *cpu, const tgen_program *program, const fill_j
 static uint64_t batch_tiles(const tgen_cpu *cpu, const tgen_program *program) {
     uint64_t tile_words = (uint64_t)CHUNKS_IN_TILE * tgen_op_shape_of(program->steps[0].op).words;
     uint64_t serial =
-        (uint64_t)cpu->threads * TGEN_STRANDS * TGEN_SEGMENT_ROWS * program->engine.group;
+        (uint64_t)cpu->team.threads * TGEN_STRANDS * TGEN_SEGMENT_ROWS * program->engine.group;
     uint64_t most = SHARED_WORDS / tile_words;
     return tgen_is_serial(&program->engine) ? tgen_min(serial / tile_words + HALO_TILES, most)
                                             : most;
@@ -211,8 +229,9 @@ static uint64_t batch_tiles(const tgen_cpu *cpu, const tgen_program *program) {
 
 tgen_status tgen_cpu_fill(tgen_cpu *cpu, const tgen_program *program, const tgen_span *span,
                           void *out, uint64_t *digest, tgen_error *err) {
-    fill_job job = {cpu, *span, tgen_op_shape_of(program->steps[program->count - 1].op), out,
-                    digest != NULL};
+    fill_job job = {
+        cpu, program,        *span, tgen_op_shape_of(program->steps[program->count - 1].op),
+        out, digest != NULL, 0};
     bool shares = program->engine.kind >= TGEN_ENGINE_CK;
     if (shares && !cpu->shared.words &&
         !(cpu->shared.words = malloc(sizeof(uint32_t) * SHARED_WORDS)))
@@ -225,9 +244,10 @@ tgen_status tgen_cpu_fill(tgen_cpu *cpu, const tgen_program *program, const tgen
             job.out = out ? (uint8_t *)out + done : NULL;
             share_words(cpu, program, &job);
         }
-        uint64_t sum = fill_span(&job, program);
-        if (digest)
-            *digest += sum;
+        uint64_t threads = tgen_ceil_div(group_tiles(&job) * job.span.groups, 4);
+        tgen_team_run(&cpu->team, threads, fill_tiles, &job);
     }
+    if (digest)
+        *digest += job.sum;
     return TGEN_OK;
 }
