@@ -2,6 +2,7 @@
 #ifndef TGEN_KERNELS_MINIFLOAT_H
 #define TGEN_KERNELS_MINIFLOAT_H
 
+#include "base/encoder.h"
 #include "kernels/portable.h"
 
 typedef struct {
@@ -18,6 +19,7 @@ typedef struct {
     uint32_t sign_shift;        /* from f32's sign bit down to that */
     uint32_t least_signed_code; /* 1 where zero has no sign, else 0 */
     uint32_t overflow_bits;     /* what overflow_code decodes to, as f32 bits */
+    tgen_encoder encoder;
 } tgen_minifloat;
 
 /* The code of a magnitude, rounded to nearest, ties to even, with no upper limit. */

@@ -4,8 +4,6 @@
 
 #include "kernels/step.h"
 
-enum { TGEN_MX_BLOCK = 32, TGEN_NV_BLOCK = 16 };
-
 typedef struct {
     uint32_t code;
     float divide, restore; /* factors, from a value to an element and back */

@@ -6,29 +6,32 @@
 #include <string.h>
 #include <strings.h>
 
-#define FLOAT(e, m, b, c)                                                                          \
-    .kind = TGEN_KIND_FLOAT, .bits = 1 + (e) + (m), .exponent_bits = (e), .mantissa_bits = (m),    \
-    .bias = (b), .codes = TGEN_CODES_##c
-#define INTEGER(k, b) .kind = TGEN_KIND_##k, .bits = (b)
-#define BLOCK(n, e, s) .kind = TGEN_KIND_BLOCK, .block = (n), .element = (e), .scale = (s)
+#define FLOAT(how, e, m, b, c)                                                                     \
+    .kind = TGEN_KIND_FLOAT, .encoder = TGEN_ENCODER_##how, .bits = 1 + (e) + (m),                 \
+    .exponent_bits = (e), .mantissa_bits = (m), .bias = (b), .codes = TGEN_CODES_##c
+#define INTEGER(k, b) .kind = TGEN_KIND_##k, .encoder = TGEN_ENCODER_INTEGER, .bits = (b)
+#define BLOCK(rule, e, s)                                                                          \
+    .kind = TGEN_KIND_BLOCK, .encoder = TGEN_ENCODER_BLOCKS, .scale_rule = TGEN_SCALE_##rule,      \
+    .block = TGEN_##rule##_BLOCK, .element = (e), .scale = (s)
 #define COMPLEX(b, e) .kind = TGEN_KIND_COMPLEX, .bits = (b), .element = (e)
 #define STORED(npy, st) .numpy = (npy), .safetensors = (st)
 
 const tgen_dtype tgen_dtypes[] = {
-    {"f64", "float64 double fp64 float_ np.float numpy.float", FLOAT(11, 52, 1023, IEEE),
+    {"f64", "float64 double fp64 float_ np.float numpy.float", FLOAT(WIDE, 11, 52, 1023, IEEE),
      STORED("<f8", "F64")},
-    {"f32", "float32 float single fp32", FLOAT(8, 23, 127, IEEE), STORED("<f4", "F32")},
-    {"f16", "float16 half fp16", FLOAT(5, 10, 15, IEEE), STORED("<f2", "F16")},
-    {"bf16", "bfloat16", FLOAT(8, 7, 127, IEEE), STORED(NULL, "BF16")},
-    {"e4m3fn", "float8_e4m3fn e4m3 f8_e4m3", FLOAT(4, 3, 7, FN), STORED(NULL, "F8_E4M3")},
-    {"e5m2", "float8_e5m2 f8_e5m2", FLOAT(5, 2, 15, IEEE), STORED(NULL, "F8_E5M2")},
-    {"e4m3fnuz", "float8_e4m3fnuz", FLOAT(4, 3, 8, FNUZ), STORED(NULL, "F8_E4M3FNUZ")},
-    {"e5m2fnuz", "float8_e5m2fnuz", FLOAT(5, 2, 16, FNUZ), STORED(NULL, "F8_E5M2FNUZ")},
-    {"e2m3", "float6_e2m3fn", FLOAT(2, 3, 1, FINITE)},
-    {"e3m2", "float6_e3m2fn", FLOAT(3, 2, 3, FINITE)},
-    {"e2m1", "float4_e2m1fn float4_e2m1fn_x2 fp4 f4x2", FLOAT(2, 1, 1, FINITE), STORED(NULL, "F4")},
-    {"e8m0", "float8_e8m0fnu", .kind = TGEN_KIND_FLOAT, .bits = 8, .exponent_bits = 8, .bias = 127,
-     .codes = TGEN_CODES_POWER, STORED(NULL, "F8_E8M0")},
+    {"f32", "float32 float single fp32", FLOAT(WIDE, 8, 23, 127, IEEE), STORED("<f4", "F32")},
+    {"f16", "float16 half fp16", FLOAT(F16, 5, 10, 15, IEEE), STORED("<f2", "F16")},
+    {"bf16", "bfloat16", FLOAT(BF16, 8, 7, 127, IEEE), STORED(NULL, "BF16")},
+    {"e4m3fn", "float8_e4m3fn e4m3 f8_e4m3", FLOAT(E4M3FN, 4, 3, 7, FN), STORED(NULL, "F8_E4M3")},
+    {"e5m2", "float8_e5m2 f8_e5m2", FLOAT(E5M2, 5, 2, 15, IEEE), STORED(NULL, "F8_E5M2")},
+    {"e4m3fnuz", "float8_e4m3fnuz", FLOAT(E4M3FNUZ, 4, 3, 8, FNUZ), STORED(NULL, "F8_E4M3FNUZ")},
+    {"e5m2fnuz", "float8_e5m2fnuz", FLOAT(E5M2FNUZ, 5, 2, 16, FNUZ), STORED(NULL, "F8_E5M2FNUZ")},
+    {"e2m3", "float6_e2m3fn", FLOAT(MINIFLOAT, 2, 3, 1, FINITE)},
+    {"e3m2", "float6_e3m2fn", FLOAT(MINIFLOAT, 3, 2, 3, FINITE)},
+    {"e2m1", "float4_e2m1fn float4_e2m1fn_x2 fp4 f4x2", FLOAT(E2M1, 2, 1, 1, FINITE),
+     STORED(NULL, "F4")},
+    {"e8m0", "float8_e8m0fnu", .kind = TGEN_KIND_FLOAT, .encoder = TGEN_ENCODER_E8M0, .bits = 8,
+     .exponent_bits = 8, .bias = 127, .codes = TGEN_CODES_POWER, STORED(NULL, "F8_E8M0")},
     {"i8", "int8 np.byte numpy.byte", INTEGER(SIGNED, 8), STORED("|i1", "I8")},
     {"i16", "int16 short", INTEGER(SIGNED, 16), STORED("<i2", "I16")},
     {"i32", "int32 intc torch.int", INTEGER(SIGNED, 32), STORED("<i4", "I32")},
@@ -40,12 +43,12 @@ const tgen_dtype tgen_dtypes[] = {
     {"int4", "pk_i4", INTEGER(SIGNED, 4)},
     {"uint4", "", INTEGER(UNSIGNED, 4)},
     {"bool", "bool_", INTEGER(BOOL, 8), STORED("|b1", "BOOL")},
-    {"mxfp8", "mxfp8-e4m3 mxfp8_e4m3", BLOCK(32, "e4m3fn", "e8m0")},
-    {"mxfp8-e5m2", "mxfp8_e5m2", BLOCK(32, "e5m2", "e8m0")},
-    {"mxfp6", "mxfp6-e2m3 mxfp6_e2m3", BLOCK(32, "e2m3", "e8m0")},
-    {"mxfp6-e3m2", "mxfp6_e3m2", BLOCK(32, "e3m2", "e8m0")},
-    {"mxfp4", "mxfp4-e2m1 mxfp4_e2m1", BLOCK(32, "e2m1", "e8m0")},
-    {"nvfp4", "", BLOCK(16, "e2m1", "e4m3fn")},
+    {"mxfp8", "mxfp8-e4m3 mxfp8_e4m3", BLOCK(MX, "e4m3fn", "e8m0")},
+    {"mxfp8-e5m2", "mxfp8_e5m2", BLOCK(MX, "e5m2", "e8m0")},
+    {"mxfp6", "mxfp6-e2m3 mxfp6_e2m3", BLOCK(MX, "e2m3", "e8m0")},
+    {"mxfp6-e3m2", "mxfp6_e3m2", BLOCK(MX, "e3m2", "e8m0")},
+    {"mxfp4", "mxfp4-e2m1 mxfp4_e2m1", BLOCK(MX, "e2m1", "e8m0")},
+    {"nvfp4", "", BLOCK(NV, "e2m1", "e4m3fn")},
     {"complex64", "", COMPLEX(64, "f32"), STORED("<c8", "C64")},
     {"complex128", "", COMPLEX(128, "f64"), STORED("<c16", NULL)},
 };

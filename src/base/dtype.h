@@ -2,6 +2,8 @@
 #ifndef TGEN_BASE_DTYPE_H
 #define TGEN_BASE_DTYPE_H
 
+#include "base/encoder.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -28,11 +30,13 @@ typedef struct tgen_dtype {
     const char *name;
     const char *aliases; /* separated by spaces */
     tgen_kind kind;
+    tgen_encoder encoder;
     int bits;                /* 4-bit types are packed two to a byte; 6-bit ones take a byte */
     const char *numpy;       /* npy's descr, or NULL where numpy lacks the type */
     const char *safetensors; /* NULL where safetensors' readers lack it */
     int exponent_bits, mantissa_bits, bias;
     tgen_codes codes;
+    tgen_scale_rule scale_rule;
     int block; /* elements that share a scale */
     const char *element, *scale;
 } tgen_dtype;

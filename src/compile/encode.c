@@ -78,13 +78,14 @@ static void encode_wide(tgen_builder *builder) {
 
 static tgen_op encoder_of(const tgen_target *target, bool values) {
     const tgen_dtype *type = target->element;
-    if (type->codes == TGEN_CODES_POWER)
+    if (type->encoder == TGEN_ENCODER_E8M0)
         return values ? TGEN_OP_snap_e8m0 : TGEN_OP_encode_e8m0;
     if (values)
         return TGEN_OP_snap;
+    if (type->encoder == TGEN_ENCODER_BF16 && !target->saturate)
+        return TGEN_OP_encode_bf16;
     if (type->bits == 16)
-        return type->exponent_bits == 8 && !target->saturate ? TGEN_OP_encode_bf16
-                                                             : TGEN_OP_encode_16;
+        return TGEN_OP_encode_16;
     return type->bits == 4 ? TGEN_OP_encode_4 : TGEN_OP_encode_8;
 }
 
@@ -100,18 +101,24 @@ static void encode_narrow(tgen_builder *builder, bool values) {
 }
 
 static void encode_blocks(tgen_builder *builder, bool values) {
+    static const struct {
+        tgen_op dither, snap, divide, scale;
+    } rules[] = {
+        [TGEN_SCALE_MX] = {TGEN_OP_mx_dither, TGEN_OP_mx_snap, TGEN_OP_mx_divide, TGEN_OP_mx_scale},
+        [TGEN_SCALE_NV] = {TGEN_OP_nv_dither, TGEN_OP_nv_snap, TGEN_OP_nv_divide, TGEN_OP_nv_scale},
+    };
     const tgen_target *target = &builder->target;
-    bool mx = target->type->block == 32, dither = target->rounding == TGEN_ROUND_STOCHASTIC;
+    tgen_scale_rule rule = target->type->scale_rule;
     tgen_convert_to_f32(builder);
-    if (values && dither) {
-        add_format(builder, mx ? TGEN_OP_mx_dither : TGEN_OP_nv_dither);
+    if (values && target->rounding == TGEN_ROUND_STOCHASTIC) {
+        add_format(builder, rules[rule].dither);
     } else if (values) {
-        add_format(builder, mx ? TGEN_OP_mx_snap : TGEN_OP_nv_snap);
+        add_format(builder, rules[rule].snap);
     } else if (builder->part == TGEN_PART_CODES) {
-        add_format(builder, mx ? TGEN_OP_mx_divide : TGEN_OP_nv_divide);
+        add_format(builder, rules[rule].divide);
         encode_narrow(builder, false);
     } else if (builder->part == TGEN_PART_SCALES) {
-        add_format(builder, mx ? TGEN_OP_mx_scale : TGEN_OP_nv_scale);
+        add_format(builder, rules[rule].scale);
     } else {
         tgen_program_free_tables(builder->program); /* the tensor scale needs none of the values */
         tgen_add_step(builder, TGEN_OP_constant)->i64.shift = tgen_bits_f64(target->tensor_scale);
@@ -125,11 +132,13 @@ static void encode(tgen_builder *builder, bool values) {
         tgen_ck_encode_stochastic(builder, values);
     else if (builder->encode)
         builder->encode(builder, values);
-    else if (tgen_dtype_is_integer(type))
+    else if (type->encoder == TGEN_ENCODER_NONE)
+        tgen_params_refuse(builder->params, "dtype", "%s has no encoder", type->name);
+    else if (type->encoder == TGEN_ENCODER_INTEGER)
         encode_integers(builder, values);
-    else if (type->block)
+    else if (type->encoder == TGEN_ENCODER_BLOCKS)
         encode_blocks(builder, values);
-    else if (type->bits >= 32)
+    else if (type->encoder == TGEN_ENCODER_WIDE)
         encode_wide(builder);
     else
         encode_narrow(builder, values);

@@ -74,9 +74,9 @@ void tgen_target_read(tgen_target *target, tgen_params *params, const char *defa
         tgen_param_word(params, "overflow", overflows, tgen_saturates_by_default(target->element));
     if (block && !target->saturate)
         tgen_params_refuse(params, "overflow", "%s always saturates", type->name);
-    if (block && tgen_dtype_find(type->scale)->codes == TGEN_CODES_POWER)
+    if (type->scale_rule == TGEN_SCALE_MX)
         target->ceiling = tgen_param_word(params, "scale_round", scale_rules, 0);
-    else if (block)
+    else if (type->scale_rule == TGEN_SCALE_NV)
         read_tensor_scale(target, params);
     read_wider(target, params);
 }
@@ -91,7 +91,8 @@ tgen_minifloat tgen_minifloat_of(const tgen_dtype *type, bool saturate) {
     uint32_t quiet = type->codes == TGEN_CODES_IEEE ? 1U << (type->mantissa_bits - 1) : 0;
     uint32_t overflow_code = saturate ? max_code : beyond;
     float tiny = ldexpf(1, 1 - type->bias - type->mantissa_bits);
-    return (tgen_minifloat){.dropped = 23 - (uint32_t)type->mantissa_bits,
+    return (tgen_minifloat){.encoder = type->encoder,
+                            .dropped = 23 - (uint32_t)type->mantissa_bits,
                             .rebias = (uint32_t)(127 - type->bias) << 23,
                             .least_normal = (uint32_t)(128 - type->bias) << 23,
                             .tiny = tiny,
