@@ -5,6 +5,22 @@ file(READ ${header} declarations)
 string(REGEX MATCHALL "\nTGEN_API [^(]*" public_symbols "${declarations}")
 list(TRANSFORM public_symbols REPLACE "^.*[ *]" "")
 
+# The shipped jobs, as a table of texts.
+file(GLOB jobs CONFIGURE_DEPENDS jobs/*.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${jobs})
+foreach(job IN LISTS jobs)
+    cmake_path(GET job STEM LAST_ONLY name)
+    file(READ ${job} text HEX)
+    string(REGEX REPLACE ".." "\\\\x\\0" text ${text})
+    string(APPEND shipped_rows "{\"${name}\", \"${text}\"},\n")
+endforeach()
+list(LENGTH jobs shipped_count)
+file(CONFIGURE OUTPUT shipped.c @ONLY CONTENT [[#include "library/shipped.h"
+const tgen_shipped tgen_shipped_jobs[] = {@shipped_rows@};
+const size_t tgen_shipped_count = @shipped_count@;
+]])
+target_sources(tgen_core PRIVATE ${PROJECT_BINARY_DIR}/shipped.c)
+
 # Hidden visibility would not cover a GPU runtime that is linked statically; a version script does.
 set(exports ${PROJECT_BINARY_DIR}/libtgen.map)
 file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: @public_symbols@; local: *; };\n" @ONLY)

@@ -1,7 +1,7 @@
 /* Stands in for the GPU back end in a build without one: no GPU opens, so the rest is never used.
  */
 #include "base/error.h"
-#include "kernels/gpu/gpu.h"
+#include "kernels/gpu/check.h"
 
 static tgen_status absent(tgen_error *err) {
     return tgen_fail(err, "this build has no GPU back end (configure with -DTGEN_GPU=hip or cuda)");
@@ -40,6 +40,27 @@ tgen_status tgen_gpu_fill_host(tgen_gpu *gpu, const tgen_span *span, void *out, 
 
 tgen_status tgen_gpu_probe(tgen_gpu *gpu, tgen_probe probe, const tgen_span *span, int count,
                            double *seconds, tgen_error *err) {
+    return absent(err);
+}
+
+tgen_status tgen_gpu_check_start(tgen_gpu *gpu, tgen_gpu_check *job, size_t stage_bytes,
+                                 tgen_error *err) {
+    return absent(err);
+}
+
+tgen_status tgen_gpu_check_stage(tgen_gpu *gpu, const tgen_gpu_check *job, uint64_t offset,
+                                 uint64_t size, tgen_error *err) {
+    return absent(err);
+}
+
+tgen_status tgen_gpu_check_tiles(tgen_gpu *gpu, const tgen_gpu_check *job, uint64_t offset,
+                                 const tgen_program *program, uint64_t first_tile, uint64_t tiles,
+                                 tgen_error *err) {
+    return absent(err);
+}
+
+tgen_status tgen_gpu_read(tgen_gpu *gpu, void *out, const void *data, size_t size, void *stream,
+                          tgen_error *err) {
     return absent(err);
 }
 /* NOLINTEND(misc-unused-parameters,readability-non-const-parameter) */

@@ -1,4 +1,5 @@
 /* The GPU back end's one translation unit, for AMD and NVIDIA alike: its C interface. */
+#include "kernels/gpu/check_kernels.h"
 #include "kernels/gpu/queue.h"
 
 #include <stdio.h>
@@ -55,6 +56,7 @@ static void stop(tgen_gpu *gpu) {
     const device_buffer buffers[] = {gpu->channels[0].stage,
                                      gpu->channels[1].stage,
                                      gpu->digests,
+                                     gpu->checking,
                                      gpu->tables,
                                      gpu->words,
                                      gpu->halo};

@@ -25,6 +25,7 @@ struct tgen_gpu {
     channel channels[2];
     device_buffer digests;
     uint64_t *host_digests; /* pinned */
+    device_buffer checking; /* for check_kernels.h */
 
     const tgen_program *loaded;
     bool uploaded, general_only;

@@ -1,4 +1,4 @@
-/* libtgen: makes any block of a tgen-mpi tensor in the caller's own memory.
+/* libtgen: makes any block of a tgen-mpi tensor in the caller's own memory, or checks it there.
  *
  * The library has no global state, and never prints or exits. A recipe never changes once parsed,
  * so threads may share one. A context serves one thread, and one GPU stream, at a time. */
@@ -14,7 +14,7 @@ extern "C" {
 
 #define TGEN_API __attribute__((visibility("default")))
 
-/* The values are tgen-mpi's exit statuses. The library returns only 0, 2 and 3. */
+/* The values are tgen-mpi's exit statuses. The library never returns TGEN_STOPPED. */
 typedef enum tgen_status {
     TGEN_OK = 0,
     TGEN_DATA_DIFFER = 1,
@@ -37,6 +37,23 @@ TGEN_API const char *tgen_version(void);
 /* `text` is a job in YAML or JSON, such as "{dims: [8, 8], dist: normal}" or a file's recipe. */
 TGEN_API tgen_status tgen_recipe_parse(const char *text, tgen_recipe **recipe, tgen_error *err);
 TGEN_API void tgen_recipe_free(tgen_recipe *recipe);
+
+/* `params` is NULL, or texts such as "seq=512", as --set takes them, and then NULL. */
+TGEN_API tgen_status tgen_recipe_parse_with(const char *text, const char *const *params,
+                                            tgen_recipe **recipe, tgen_error *err);
+
+/* `job` is what --job takes: the path of a file or, if there is none, a shipped job's name. */
+TGEN_API tgen_status tgen_recipe_open(const char *job, const char *const *params,
+                                      tgen_recipe **recipe, tgen_error *err);
+
+/* The names of the shipped jobs, then NULL. */
+TGEN_API const char *tgen_shipped_job(size_t index);
+
+/* The lines that tgen-mpi would show about how the job was resolved, then NULL. */
+TGEN_API const char *tgen_recipe_note(const tgen_recipe *recipe, size_t index);
+
+/* The array of this name, or NULL. */
+TGEN_API const tgen_array *tgen_recipe_find(const tgen_recipe *recipe, const char *name);
 
 /* The arrays in file order, then NULL. They and their strings live as long as the recipe. */
 TGEN_API const tgen_array *tgen_recipe_array(const tgen_recipe *recipe, size_t index);
@@ -68,6 +85,45 @@ TGEN_API tgen_status tgen_fill_host(tgen_context *context, const tgen_array *arr
 TGEN_API tgen_status tgen_fill_device(tgen_context *context, const tgen_array *array,
                                       const uint64_t *start, const uint64_t *count, void *out,
                                       size_t size, void *stream, tgen_error *err);
+
+/* An element is numbered within its block, in row-major order. A packed byte holds two elements,
+ * and so does a complex number. */
+typedef struct tgen_difference {
+    uint64_t index;
+    double expected, actual;
+    double error; /* their distance; infinite where only one is finite */
+} tgen_difference;
+
+#define TGEN_MAX_LISTED 8
+
+typedef struct tgen_check_report {
+    uint64_t bad_elements;
+    uint64_t listed; /* in `first`: the bad elements with the lowest numbers */
+    tgen_difference first[TGEN_MAX_LISTED];
+    tgen_difference worst; /* the first with the largest error, bad or not; all 0 if none has one */
+} tgen_check_report;
+
+/* Compares a block in host memory with the recipe, and returns TGEN_DATA_DIFFER if any element is
+ * bad. With `rtol` and `atol` both 0, its bits must be equal. Otherwise its error may be up to
+ * atol + rtol * |expected|, and a NaN matches any NaN. `report` may be NULL. */
+TGEN_API tgen_status tgen_check_host(tgen_context *context, const tgen_array *array,
+                                     const uint64_t *start, const uint64_t *count, const void *data,
+                                     size_t size, double rtol, double atol,
+                                     tgen_check_report *report, tgen_error *err);
+
+/* The same for GPU memory, after the work that `stream` holds. It waits for the result. */
+TGEN_API tgen_status tgen_check_device(tgen_context *context, const tgen_array *array,
+                                       const uint64_t *start, const uint64_t *count,
+                                       const void *data, size_t size, double rtol, double atol,
+                                       void *stream, tgen_check_report *report, tgen_error *err);
+
+/* The digest of the caller's own bytes for a block, in host memory. */
+TGEN_API tgen_status tgen_digest_host(const tgen_array *array, const uint64_t *start,
+                                      const uint64_t *count, const void *data, size_t size,
+                                      uint64_t *digest, tgen_error *err);
+
+/* The run's digest, which --expect takes, from the digest of each array in file order. */
+TGEN_API uint64_t tgen_recipe_digest(const tgen_recipe *recipe, const uint64_t *digests);
 
 #ifdef __cplusplus
 }

@@ -24,6 +24,10 @@ struct tgen_context {
 tgen_status tgen_context_load(tgen_context *context, const tgen_array *array, tgen_goal goal,
                               tgen_error *err);
 
+/* Refuses a block that does not lie within its array. */
+tgen_status tgen_check_block(const tgen_array *array, const uint64_t *start, const uint64_t *count,
+                             tgen_error *err);
+
 /* Runs the program into host memory, and adds to `digest`. Either may be NULL. */
 tgen_status tgen_context_run(tgen_context *context, const tgen_span *span, void *out,
                              uint64_t *digest, tgen_error *err);

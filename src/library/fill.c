@@ -15,8 +15,8 @@ typedef struct {
     uint64_t global, stored, bytes; /* where its first byte lies, and its size */
 } nest;
 
-static tgen_status check_block(const tgen_array *array, const uint64_t *start,
-                               const uint64_t *count, tgen_error *err) {
+tgen_status tgen_check_block(const tgen_array *array, const uint64_t *start, const uint64_t *count,
+                             tgen_error *err) {
     if (!start != !count)
         return tgen_refuse(err, "give both start and count, or neither");
     for (int axis = 0; start && axis < array->ndim; axis++)
@@ -99,7 +99,7 @@ static tgen_status fill(tgen_context *context, const tgen_array *array, const ui
         return tgen_refuse(err, "the %s is NULL", context ? "array" : "context");
     if (to.on_device && !context->gpu)
         return tgen_refuse(err, "device memory can be filled only from a GPU's context");
-    tgen_status status = check_block(array, start, count, err);
+    tgen_status status = tgen_check_block(array, start, count, err);
     if (status != TGEN_OK)
         return status;
     nest block = nest_of(array, start, count);

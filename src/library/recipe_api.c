@@ -1,9 +1,11 @@
 /* The public header's recipes and arrays. */
 #include "compile/compile.h"
 #include "library/context.h"
+#include "library/shipped.h"
 #include "recipe/job.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 const char *tgen_version(void) { return TGEN_VERSION; }
 
@@ -17,14 +19,27 @@ static tgen_status settle_scale(tgen_tensor *tensor, tgen_error *err) {
     return status == TGEN_OK ? tgen_tensor_settle_scale(tensor, largest, err) : status;
 }
 
-tgen_status tgen_recipe_parse(const char *text, tgen_recipe **result, tgen_error *err) {
-    if (result)
-        *result = NULL;
-    if (!text || !result)
-        return tgen_refuse(err, "tgen_recipe_parse needs a text and a place for the recipe");
-    tgen_recipe *recipe;
+static tgen_status read_params(const char *const *params, json_t *into, tgen_error *err) {
+    for (; params && *params; params++) {
+        const char *equals = strchr(*params, '=');
+        if (!equals || json_object_setn_new(into, *params, (size_t)(equals - *params),
+                                            json_string(equals + 1)) != 0)
+            return tgen_refuse(err, "a param is NAME=VALUE in UTF-8, not '%.80s'", *params);
+    }
+    return TGEN_OK;
+}
+
+/* Without a text, `source` is the path of one. */
+static tgen_status build(const char *source, const char *text, const char *const *params,
+                         tgen_recipe **result, tgen_error *err) {
+    tgen_request request = {.job_path = text ? NULL : source, .params = json_object()};
+    tgen_recipe *recipe = NULL;
     tgen_status status =
-        tgen_recipe_of_text(&(tgen_request){0}, "recipe", text, strlen(text), &recipe, err);
+        request.params ? read_params(params, request.params, err) : tgen_no_memory(err);
+    if (status == TGEN_OK)
+        status = text ? tgen_recipe_of_text(&request, source, text, strlen(text), &recipe, err)
+                      : tgen_recipe_build(&request, &recipe, err);
+    json_decref(request.params);
     if (status == TGEN_OK && recipe->files)
         status = tgen_refuse(err, "the job describes a set of files, which only tgen-mpi writes");
     for (size_t i = 0; status == TGEN_OK && i < recipe->tensor_count; i++)
@@ -35,6 +50,63 @@ tgen_status tgen_recipe_parse(const char *text, tgen_recipe **result, tgen_error
     else
         tgen_recipe_free(recipe);
     return status;
+}
+
+tgen_status tgen_recipe_parse_with(const char *text, const char *const *params,
+                                   tgen_recipe **result, tgen_error *err) {
+    if (result)
+        *result = NULL;
+    if (!text || !result)
+        return tgen_refuse(err, "tgen_recipe_parse needs a text and a place for the recipe");
+    return build("recipe", text, params, result, err);
+}
+
+tgen_status tgen_recipe_parse(const char *text, tgen_recipe **result, tgen_error *err) {
+    return tgen_recipe_parse_with(text, NULL, result, err);
+}
+
+tgen_status tgen_recipe_open(const char *job, const char *const *params, tgen_recipe **result,
+                             tgen_error *err) {
+    if (result)
+        *result = NULL;
+    if (!job || !result)
+        return tgen_refuse(err, "tgen_recipe_open needs a job and a place for the recipe");
+    struct stat found;
+    if (strchr(job, '/') || (stat(job, &found) == 0 && !S_ISDIR(found.st_mode)))
+        return build(job, NULL, params, result, err);
+    for (size_t i = 0; i < tgen_shipped_count; i++) {
+        const tgen_shipped *shipped = &tgen_shipped_jobs[i];
+        size_t length = strlen(shipped->name);
+        if (strncmp(job, shipped->name, length) == 0 &&
+            (!job[length] || strcmp(job + length, ".yaml") == 0))
+            return build(job, shipped->text, params, result, err);
+    }
+    tgen_text_unknown(err, "shipped job", job, tgen_shipped_jobs, tgen_shipped_count,
+                      sizeof *tgen_shipped_jobs);
+    tgen_error_prefix(err, "there is no file %.200s", job);
+    return TGEN_BAD_REQUEST;
+}
+
+const char *tgen_shipped_job(size_t index) {
+    return index < tgen_shipped_count ? tgen_shipped_jobs[index].name : NULL;
+}
+
+const char *tgen_recipe_note(const tgen_recipe *recipe, size_t index) {
+    return recipe ? json_string_value(json_array_get(recipe->notes, index)) : NULL;
+}
+
+const tgen_array *tgen_recipe_find(const tgen_recipe *recipe, const char *name) {
+    for (size_t i = 0; recipe && name && i < recipe->array_count; i++)
+        if (strcmp(recipe->arrays[i]->name, name) == 0)
+            return recipe->arrays[i];
+    return NULL;
+}
+
+uint64_t tgen_recipe_digest(const tgen_recipe *recipe, const uint64_t *digests) {
+    uint64_t digest = 0;
+    for (size_t i = 0; i < recipe->array_count; i++)
+        digest += tgen_digest_named(recipe->arrays[i]->name, digests[i]);
+    return digest;
 }
 
 const tgen_array *tgen_recipe_array(const tgen_recipe *recipe, size_t index) {
