@@ -25,6 +25,8 @@ static inline uint64_t tgen_ceil_div(uint64_t a, uint64_t b) { return a / b + (a
 static inline uint64_t tgen_min(uint64_t a, uint64_t b) { return a < b ? a : b; }
 static inline uint64_t tgen_max(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
+static inline uint64_t tgen_gcd(uint64_t a, uint64_t b) { return b ? tgen_gcd(b, a % b) : a; }
+
 /* Where share `index` of `shares` even shares of `total` begins. The first ones are the longer. */
 static inline uint64_t tgen_share_start(uint64_t total, uint64_t shares, uint64_t index) {
     return total / shares * index + tgen_min(index, total % shares);

@@ -1,4 +1,5 @@
 #include "compile/builder.h"
+#include "compile/template.h"
 #include "kernels/replay/setup.h"
 
 #include <stdlib.h>
@@ -49,6 +50,8 @@ tgen_status tgen_build_again(tgen_builder *builder, tgen_goal goal, tgen_error *
 tgen_status tgen_compile(const tgen_array *array, tgen_goal goal, tgen_program *program,
                          tgen_error *err) {
     const tgen_tensor *tensor = array->tensor;
+    if (goal == TGEN_GOAL_STORED && tgen_template_copy(array, program))
+        return TGEN_OK;
     *program = (tgen_program){0};
     if (tensor->scale_pending && goal != TGEN_GOAL_LARGEST)
         return tgen_refuse(err,

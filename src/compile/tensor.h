@@ -22,6 +22,10 @@ typedef struct tgen_tensor {
     bool scale_pending;      /* `tensor_scale: auto` still needs its pass over the tensor */
     int array_count;
     tgen_array *arrays;
+
+    /* Set by tgen_tensors_rekey. */
+    uint64_t revision;               /* how often the key has changed */
+    struct tgen_template *templates; /* for each array, or NULL */
 } tgen_tensor;
 
 #endif

@@ -88,7 +88,8 @@ void tgen_context_release(tgen_context *context, void *buffer) {
 tgen_status tgen_context_load(tgen_context *context, const tgen_array *array, tgen_goal goal,
                               tgen_error *err) {
     json_t *settings = array->tensor->resolved;
-    if (context->settings == settings && context->array == array && context->goal == goal)
+    if (context->settings == settings && context->array == array && context->goal == goal &&
+        context->revision == array->tensor->revision)
         return TGEN_OK;
     unload(context);
     tgen_status status = tgen_compile(array, goal, &context->program, err);
@@ -98,6 +99,7 @@ tgen_status tgen_context_load(tgen_context *context, const tgen_array *array, tg
         tgen_gpu_load(context->gpu, &context->program);
     context->settings = json_incref(settings);
     context->array = array;
+    context->revision = array->tensor->revision;
     context->goal = goal;
     return TGEN_OK;
 }

@@ -17,6 +17,7 @@ struct tgen_context {
      * again by another recipe. */
     json_t *settings;
     const tgen_array *array;
+    uint64_t revision;
     tgen_goal goal;
 };
 

@@ -7,6 +7,8 @@
 
 #include "recipe/recipe.h"
 
+enum { TGEN_MAX_SPLITS = 16 };
+
 typedef struct tgen_fileset tgen_fileset;
 
 /* Relative to the set's folder. No component is empty or starts with a dot, and no two files or
@@ -18,25 +20,63 @@ typedef struct {
 /* Files are numbered from 0, through each split in turn. */
 uint64_t tgen_fileset_count(const tgen_fileset *files);
 
-/* "hdf5", "npz", "npy", "safetensors" or "raw". A file of npy or raw has exactly one array. */
+/* The name of a format. Where it holds one array, a file has exactly one. */
 const char *tgen_fileset_format(const tgen_fileset *files);
+
+/* The rows of a Parquet row group, or 0 where the job leaves them to the format. */
+uint64_t tgen_fileset_row_group(const tgen_fileset *files);
 
 /* The folders to create, empty ones too, each after its parent. The set's own is not among them. */
 uint64_t tgen_fileset_folder_count(const tgen_fileset *files);
 tgen_file_path tgen_fileset_folder(const tgen_fileset *files, uint64_t folder);
 
+/* Where consecutive files share a folder, the first in this file's; else the file itself. Ranks
+ * whose shares begin at such files have no folder of files in common. */
+uint64_t tgen_fileset_folder_start(const tgen_fileset *files, uint64_t file);
+
 tgen_file_path tgen_fileset_path(const tgen_fileset *files, uint64_t file);
 
-/* Whether some file of the set has this path. */
+/* The indexes that go with each file, in the format's order. */
+int tgen_fileset_companion_count(const tgen_fileset *files);
+tgen_file_path tgen_fileset_companion(const tgen_fileset *files, uint64_t file, int companion);
+
+/* Whether some file of the set, or a companion of one, has this path. */
 bool tgen_fileset_holds(const tgen_fileset *files, const char *path);
 
 /* The `bytes` of the recipes of `count` files from `first` on. Batches of thousands are cheapest.
  * The sum over the whole set is at most TGEN_MAX_BYTES. */
 void tgen_fileset_bytes(const tgen_fileset *files, uint64_t first, size_t count, uint64_t *bytes);
 
+/* Bounds of one file's bytes. They are equal where sizes are fixed, and then nothing needs a walk.
+ */
+uint64_t tgen_fileset_least_bytes(const tgen_fileset *files);
+uint64_t tgen_fileset_most_bytes(const tgen_fileset *files);
+
 /* One file's own, ordinary recipe: its drawn dims filled in, and "#FILE" after each key. No scale
  * in it is pending. Free it with tgen_recipe_free. */
 tgen_status tgen_fileset_recipe(const tgen_fileset *files, uint64_t file, tgen_recipe **recipe,
                                 tgen_error *err);
+
+/* The same for one file after another, in any order. A shape that it has seen lately costs no
+ * parsing or compiling: its recipe and programs only get new keys. NULL when memory runs out. */
+typedef struct tgen_fileset_cursor tgen_fileset_cursor;
+tgen_fileset_cursor *tgen_fileset_cursor_create(const tgen_fileset *files);
+void tgen_fileset_cursor_free(tgen_fileset_cursor *cursor);
+
+/* The recipe is the cursor's, and holds until the next call. Its JSON may show another file's keys.
+ */
+tgen_status tgen_fileset_seek(tgen_fileset_cursor *cursor, uint64_t file,
+                              const tgen_recipe **recipe, tgen_error *err);
+
+/* Fills in each split's count of files, and gives the number of splits; a set without has one. */
+int tgen_fileset_counts(const tgen_fileset *files, uint64_t counts[TGEN_MAX_SPLITS]);
+
+/* Whether two sets differ in nothing but those counts. Then the files with one number have the same
+ * bytes in both, though maybe other paths. */
+bool tgen_fileset_same_but_counts(const tgen_recipe *set, const tgen_recipe *other);
+
+/* Makes such a set. */
+tgen_status tgen_fileset_with_counts(const tgen_recipe *set, const uint64_t *counts,
+                                     tgen_recipe **other, tgen_error *err);
 
 #endif

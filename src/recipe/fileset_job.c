@@ -53,11 +53,10 @@ static tgen_status lists_format(const json_t *formats, const char *format, bool 
         const json_t *item = json_is_array(formats) ? json_array_get(formats, i) : formats;
         const char *name = json_is_string(item) ? json_string_value(item) : tgen_json_kind(item);
         size_t row = 0;
-        while (tgen_fileset_formats[row] && !tgen_text_same(name, tgen_fileset_formats[row]))
+        while (row < tgen_set_format_count && !tgen_text_same(name, tgen_set_formats[row].name))
             row++;
-        if (!tgen_fileset_formats[row]) {
-            tgen_text_unknown(err, "format", name, (const void *)tgen_fileset_formats, row,
-                              sizeof *tgen_fileset_formats);
+        if (row == tgen_set_format_count) {
+            tgen_text_unknown(err, "format", name, tgen_set_formats, row, sizeof *tgen_set_formats);
             tgen_error_prefix(err, "formats");
             return TGEN_BAD_REQUEST;
         }
@@ -76,7 +75,7 @@ static tgen_status keep_tensors_of_format(tgen_job *job, const char *format, tge
             formats = json_object_get(job->defaults, "formats");
         bool listed = true;
         tgen_status status = TGEN_OK;
-        if (json_array_size(formats) > TGEN_FILESET_FORMATS)
+        if (json_array_size(formats) > tgen_set_format_count)
             status = tgen_refuse(err, "formats: the list is longer than there are formats");
         else if (formats)
             status = lists_format(formats, format, &listed, err);
@@ -93,7 +92,7 @@ static tgen_status keep_tensors_of_format(tgen_job *job, const char *format, tge
 
 static tgen_status resolve_trial(tgen_job *job, const tgen_fileset *files, trial which,
                                  tgen_recipe **recipe, tgen_error *err) {
-    uint64_t lengths[TGEN_MAX_DRAWS];
+    uint64_t lengths[TGEN_MAX_LENGTHS];
     for (int d = 0; d < files->draw_count; d++) {
         const tgen_draw *draw = &files->draws[d];
         lengths[d] = which == LARGEST
@@ -109,10 +108,7 @@ static tgen_status resolve_trial(tgen_job *job, const tgen_fileset *files, trial
 static int draw_of_axis(const tgen_fileset *files, const tgen_tensor *tensor, int axis) {
     const json_t *dims = json_object_get((tensor->from ? tensor->from : tensor)->resolved, "dims");
     const char *name = json_string_value(json_array_get(dims, (size_t)axis));
-    for (int d = 0; name && d < files->draw_count; d++)
-        if (strcmp(name, files->draws[d].name) == 0)
-            return d;
-    return -1;
+    return tgen_fileset_find_draw(files, name);
 }
 
 static tgen_status measure_array(const tgen_fileset *files, const tgen_array *smallest,
@@ -169,10 +165,11 @@ static tgen_status measure(const tgen_job *job, tgen_fileset *files, const tgen_
     uint64_t total;
     if (!tgen_size_mul(largest->bytes, files->count, &total))
         return tgen_refuse(err, "the files are too large: together they may pass 2^63 bytes");
-    if (smallest->array_count > 1 &&
-        (strcmp(files->format, "npy") == 0 || strcmp(files->format, "raw") == 0))
+    if (smallest->array_count > 1 && files->format->one_array)
         return tgen_refuse(err, "a file of format %s holds one array, but the job has %zu",
-                           files->format, smallest->array_count);
+                           files->format->name, smallest->array_count);
+    files->least_bytes = smallest->bytes;
+    files->most_bytes = largest->bytes;
     files->sizes = calloc(smallest->array_count, sizeof *files->sizes);
     if (!files->sizes)
         return tgen_no_memory(err);
@@ -195,7 +192,9 @@ static tgen_status fill_recipe(tgen_job *job, tgen_recipe *recipe, json_t *secti
                                tgen_error *err) {
     tgen_fileset *files = recipe->files;
     tgen_recipe *trials[TRIALS] = {0};
-    tgen_status status = keep_tensors_of_format(job, files->format, err);
+    tgen_status status = keep_tensors_of_format(job, files->format->name, err);
+    if (status == TGEN_OK)
+        status = tgen_fileset_find_formulas(files, job, err);
     for (trial which = SMALLEST; which < TRIALS && status == TGEN_OK; which++)
         status = resolve_trial(job, files, which, &trials[which], err);
     if (status == TGEN_OK)
@@ -205,8 +204,9 @@ static tgen_status fill_recipe(tgen_job *job, tgen_recipe *recipe, json_t *secti
         recipe->notes = json_incref(trials[SMALLEST]->notes);
         drop_differences(recipe->resolved, trials[LARGEST]->resolved);
         files->tensors = json_object_get(recipe->resolved, "tensors");
-        if (json_object_set(recipe->resolved, "files", section) != 0)
-            status = tgen_no_memory(err);
+        status = json_object_set(recipe->resolved, "files", section) == 0
+                     ? tgen_fileset_record_formulas(files, err)
+                     : tgen_no_memory(err);
     }
     for (trial which = SMALLEST; which < TRIALS; which++)
         tgen_recipe_free(trials[which]);

@@ -3,25 +3,29 @@
 #include "recipe/fileset_inner.h"
 #include "settings/expression.h"
 
-#include <math.h>
 #include <string.h>
 
 #define MAX_FILES INT64_C(4000000000)
 #define MAX_SUBFOLDERS 1000000
-#define MAX_LENGTH (INT64_C(1) << 53) /* every length is exact as a double */
 
-const char *const tgen_fileset_formats[] = {"hdf5", "npz", "npy", "safetensors", "raw", NULL};
+const tgen_set_format tgen_set_formats[] = {
+    {.name = "hdf5"},
+    {.name = "npz"},
+    {.name = "npy", .one_array = true},
+    {.name = "safetensors"},
+    {.name = "raw", .one_array = true},
+    {.name = "tfrecord", .companions = {".idx"}, .index_folder = "index"},
+    {.name = "parquet"},
+    {.name = "indexed_binary", .one_array = true, .companions = {".off.idx", ".sz.idx"}},
+    {.name = "mmap_indexed_binary", .one_array = true, .companions = {".off.idx", ".sz.idx"}},
+    {.name = "jpeg", .one_array = true},
+    {.name = "png", .one_array = true}};
+const size_t tgen_set_format_count = TGEN_COUNT_OF(tgen_set_formats);
 
 static bool is_split_name(const char *name) {
     size_t length =
         strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-");
     return length > 0 && length <= TGEN_MAX_SPLIT_NAME && !name[length];
-}
-
-/* The recipe's own copy of a key that was just recorded. */
-static const char *recorded_key(const tgen_params *params, const char *key) {
-    void *entry = json_object_iter_at(params->resolved, key);
-    return entry ? json_object_iter_key(entry) : "";
 }
 
 static void read_splits(tgen_fileset *files, tgen_params *params) {
@@ -34,12 +38,15 @@ static void read_splits(tgen_fileset *files, tgen_params *params) {
             tgen_params_refuse(&splits, NULL,
                                "'%.80s' is no folder name of up to %d letters, digits, '_' and '-'",
                                name, TGEN_MAX_SPLIT_NAME);
+        if (files->format->index_folder && tgen_text_same(name, files->format->index_folder))
+            tgen_params_refuse(&splits, name, "is the folder of this format's indexes");
         if (files->split_count == TGEN_MAX_SPLITS)
             tgen_params_refuse(&splits, NULL, "there may be at most %d", TGEN_MAX_SPLITS);
         if (splits.status != TGEN_OK)
             break;
         uint64_t count = (uint64_t)tgen_param_int(&splits, name, 0, 0, MAX_FILES);
-        files->splits[files->split_count++] = (tgen_split){recorded_key(&splits, name), count};
+        files->splits[files->split_count++] =
+            (tgen_set_split){.name = tgen_param_recorded_key(&splits, name), .count = count};
         files->count += count;
     }
     if (files->count == 0 || files->count > MAX_FILES)
@@ -55,11 +62,42 @@ static void read_counts(tgen_fileset *files, tgen_params *params) {
         read_splits(files, params);
     } else {
         files->count = (uint64_t)tgen_param_int(params, "count", 1, 1, MAX_FILES);
-        files->splits[files->split_count++] = (tgen_split){"", files->count};
+        files->splits[files->split_count++] = (tgen_set_split){.name = "", .count = files->count};
     }
-    files->subfolders = (uint64_t)tgen_param_int(params, "subfolders", 0, 0, MAX_SUBFOLDERS);
-    if (files->subfolders == 1) /* the same as none */
-        tgen_param_record(params, "subfolders", json_integer(0));
+}
+
+static uint64_t read_subfolder_count(tgen_params *params, const char *key) {
+    uint64_t count = (uint64_t)tgen_param_int(params, key, 0, 0, MAX_SUBFOLDERS);
+    if (count == 1) /* the same as none */
+        tgen_param_record(params, key, json_integer(0));
+    return count > 1 ? count : 0;
+}
+
+/* One count for all leaves out an empty split, as DLIO expects of an unused valid/. */
+static void read_subfolders(tgen_fileset *files, tgen_params *params) {
+    if (!json_is_object(tgen_param_value(params, "subfolders")) || !*files->splits[0].name) {
+        uint64_t count = read_subfolder_count(params, "subfolders");
+        for (int i = 0; i < files->split_count; i++)
+            files->splits[i].subfolders = files->splits[i].count > 0 ? count : 0;
+        return;
+    }
+    tgen_params each;
+    tgen_params_open_choice(&each, params, "subfolders", NULL);
+    for (int i = 0; i < files->split_count; i++)
+        files->splits[i].subfolders = read_subfolder_count(&each, files->splits[i].name);
+    tgen_params_close(&each);
+}
+
+static void read_tree(tgen_fileset *files, tgen_params *params) {
+    for (int i = 0; i < files->split_count; i++)
+        if (files->splits[i].subfolders)
+            tgen_params_refuse(params, "folders", "give either this or subfolders");
+    tgen_params tree;
+    tgen_params_open_choice(&tree, params, "folders", NULL);
+    files->tree.files = (uint64_t)tgen_param_int(&tree, "files", 1000, 1, MAX_FILES);
+    files->tree.levels = (int)tgen_param_int(&tree, "levels", 2, 1, TGEN_MAX_LEVELS);
+    files->tree.fanout = (uint64_t)tgen_param_int(&tree, "fanout", 100, 2, MAX_SUBFOLDERS);
+    tgen_params_close(&tree);
 }
 
 /* With {index} at a fixed width, no two files of a folder can have one name. */
@@ -80,56 +118,29 @@ static void read_pattern(tgen_fileset *files, tgen_params *params) {
     }
 }
 
-static void read_draw(tgen_draw *draw, tgen_params *draws, const char *name) {
-    static const char *const kinds[] = {"normal"};
-    tgen_params params;
-    tgen_params_open_choice(&params, draws, name, kinds[0]);
-    tgen_params_pick(&params, (const void *)kinds, TGEN_COUNT_OF(kinds), sizeof *kinds);
-    tgen_param_require(&params, "mean");
-    draw->name = recorded_key(draws, name);
-    draw->mean = tgen_param_real(&params, "mean", 0);
-    draw->std = tgen_param_real(&params, "std", 0);
-    if (draw->std < 0)
-        tgen_params_refuse(&params, "std", "may not be negative");
-    double reach = fmax(0, fmin(draw->mean + 10 * draw->std, (double)MAX_LENGTH));
-    uint64_t multiple = (uint64_t)tgen_param_int(&params, "multiple", 1, 1, MAX_LENGTH);
-    uint64_t min = (uint64_t)tgen_param_int(&params, "min", multiple, 1, MAX_LENGTH);
-    draw->multiple = multiple;
-    draw->min = tgen_ceil_div(min, multiple) * multiple;
-    uint64_t max = tgen_min(tgen_max((uint64_t)reach, draw->min), MAX_LENGTH);
-    draw->max = (uint64_t)tgen_param_int(&params, "max", max, 1, MAX_LENGTH) / multiple * multiple;
-    if (draw->max < draw->min)
-        tgen_params_refuse(&params, "max", "leaves no length from min on");
-    tgen_params_close(&params);
-}
-
-static void read_draws(tgen_fileset *files, tgen_params *params) {
-    tgen_params draws;
-    tgen_params_open_choice(&draws, params, "draw", NULL);
-    const char *name;
-    const json_t *value;
-    json_object_foreach (draws.given, name, value) {
-        if (!tgen_expression_is_name(name))
-            tgen_params_refuse(&draws, NULL, "'%.80s' is no name; use letters, digits and '_'",
-                               name);
-        if (json_object_get(params->variables, name))
-            tgen_params_refuse(&draws, name, "is the name of a param too");
-        if (files->draw_count == TGEN_MAX_DRAWS)
-            tgen_params_refuse(&draws, NULL, "there may be at most %d", TGEN_MAX_DRAWS);
-        if (draws.status != TGEN_OK)
-            break;
-        read_draw(&files->draws[files->draw_count++], &draws, name);
-    }
-    tgen_params_close(&draws);
-}
-
 void tgen_fileset_read(tgen_fileset *files, tgen_params *params) {
-    files->format =
-        tgen_fileset_formats[tgen_param_word(params, "format", tgen_fileset_formats, 0)];
+    const char *formats[TGEN_COUNT_OF(tgen_set_formats) + 1] = {0};
+    for (size_t i = 0; i < tgen_set_format_count; i++)
+        formats[i] = tgen_set_formats[i].name;
+    files->format = &tgen_set_formats[tgen_param_word(params, "format", formats, 0)];
     read_counts(files, params);
+    read_subfolders(files, params);
     read_pattern(files, params);
     if (tgen_param_given(params, "draw"))
-        read_draws(files, params);
+        tgen_fileset_read_draws(files, params);
     if (tgen_param_given(params, "draw") || tgen_param_given(params, "seed"))
         files->seed = (uint64_t)tgen_param_int(params, "seed", 0, 0, UINT64_MAX);
+    if (tgen_param_given(params, "folders"))
+        read_tree(files, params);
+    files->dedupe = tgen_param_real(params, "dedupe", 1);
+    if (files->dedupe < 1)
+        tgen_params_refuse(params, "dedupe", "is a ratio, and must be at least 1");
+    if (files->dedupe == 1)
+        json_object_del(params->resolved, "dedupe");
+    /* A job may be made in another format than its own. */
+    files->row_group = (uint64_t)tgen_param_int(params, "row_group", 0, 0, INT32_MAX);
+    if (files->row_group == 0 || strcmp(files->format->name, "parquet") != 0) {
+        files->row_group = 0;
+        json_object_del(params->resolved, "row_group");
+    }
 }

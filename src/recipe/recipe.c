@@ -2,6 +2,7 @@
 #include "compile/compile.h"
 #include "recipe/job.h"
 #include "recipe/names.h"
+#include "recipe/ratios.h"
 #include "settings/json.h"
 
 #include <errno.h>
@@ -136,6 +137,8 @@ static tgen_status finish_job(tgen_job *job, tgen_status status, tgen_recipe **r
     if (status == TGEN_OK)
         status = job->files ? tgen_job_resolve_files(job, recipe, err)
                             : tgen_job_resolve(job, recipe, err);
+    if (status == TGEN_OK && !job->stored)
+        tgen_recipe_note_ratios(*recipe);
     tgen_job_free(job);
     if (status != TGEN_OK && err)
         hide_controls(err);

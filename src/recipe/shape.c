@@ -9,13 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* One text for each axis, from a list or from text with commas. */
-typedef struct {
-    int count;
-    char *texts[TGEN_MAX_AXES + 1]; /* one to spare, for a slice's "..." */
-    char *storage;
-} axis_texts;
-
 static tgen_status join_list(const json_t *list, char **joined, tgen_error *err) {
     size_t size, index;
     FILE *out = open_memstream(joined, &size);
@@ -34,9 +27,8 @@ static tgen_status join_list(const json_t *list, char **joined, tgen_error *err)
     return fclose(out) == 0 ? status : tgen_no_memory(err);
 }
 
-/* The caller frees `axes->storage`, even after a failure. */
-static tgen_status split_axes(const json_t *value, axis_texts *axes, tgen_error *err) {
-    *axes = (axis_texts){0};
+tgen_status tgen_shape_split_axes(const json_t *value, tgen_axis_texts *axes, tgen_error *err) {
+    *axes = (tgen_axis_texts){0};
     tgen_short_text buffer;
     const char *text = tgen_json_to_text(value, &buffer);
     tgen_status status;
@@ -94,8 +86,8 @@ void tgen_shape_read_dims(tgen_tensor *tensor, tgen_params *params, const json_t
     if (!value)
         return;
     tgen_error cause;
-    axis_texts axes;
-    tgen_status status = split_axes(value, &axes, &cause);
+    tgen_axis_texts axes;
+    tgen_status status = tgen_shape_split_axes(value, &axes, &cause);
     if (status == TGEN_OK && axes.count == 0)
         status = tgen_refuse(&cause, "needs at least one axis");
     json_t *record = json_array();
@@ -161,7 +153,7 @@ static tgen_status read_range(char *text, const json_t *variables, uint64_t leng
     return TGEN_OK;
 }
 
-static tgen_status read_ranges(tgen_tensor *tensor, axis_texts *axes, const json_t *variables,
+static tgen_status read_ranges(tgen_tensor *tensor, tgen_axis_texts *axes, const json_t *variables,
                                tgen_error *err) {
     int ellipses = 0;
     for (int i = 0; i < axes->count; i++)
@@ -204,8 +196,8 @@ void tgen_shape_read_slice(tgen_tensor *tensor, tgen_params *params) {
         return;
     }
     tgen_error cause;
-    axis_texts axes;
-    tgen_status status = split_axes(value, &axes, &cause);
+    tgen_axis_texts axes;
+    tgen_status status = tgen_shape_split_axes(value, &axes, &cause);
     if (status == TGEN_OK)
         status = read_ranges(tensor, &axes, params->variables, &cause);
     free(axes.storage);

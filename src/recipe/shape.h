@@ -15,4 +15,14 @@ void tgen_shape_add_axis(tgen_tensor *tensor, tgen_params *params, uint64_t leng
 /* Sets `slice`, by default to `from`'s or to everything, and records it unless it is that. */
 void tgen_shape_read_slice(tgen_tensor *tensor, tgen_params *params);
 
+/* One text for each axis, from a list or from text with commas. */
+typedef struct {
+    int count;
+    char *texts[TGEN_MAX_AXES + 1]; /* one to spare, for a slice's "..." */
+    char *storage;
+} tgen_axis_texts;
+
+/* The caller frees `axes->storage`, even after a failure. */
+tgen_status tgen_shape_split_axes(const json_t *value, tgen_axis_texts *axes, tgen_error *err);
+
 #endif

@@ -12,6 +12,8 @@ typedef struct {
     const json_t *variables;
     int depth;
     tgen_error *err;
+    const tgen_expression_listener
+        *listener; /* if any, it gets the terms and nothing is computed */
 } scanner;
 
 static size_t name_length(const char *text) {
@@ -38,10 +40,15 @@ static tgen_status malformed(const scanner *s) {
 static tgen_status read_variable(scanner *s, tgen_number *number) {
     char name[MAX_NAME + 1] = "";
     size_t length = name_length(s->at);
-    if (length == 0 || length > MAX_NAME || json_object_size(s->variables) == 0)
+    if (length == 0 || length > MAX_NAME)
         return malformed(s);
     memcpy(name, s->at, length);
     s->at += length;
+    *number = (tgen_number){0};
+    if (s->listener && s->listener->unknown(s->listener->self, name))
+        return TGEN_OK;
+    if (json_object_size(s->variables) == 0)
+        return malformed(s);
     const json_t *value = json_object_get(s->variables, name);
     if (!value) {
         if (s->err)
@@ -52,6 +59,8 @@ static tgen_status read_variable(scanner *s, tgen_number *number) {
         return tgen_refuse(s->err, "param %s is not a number, but '%.80s'", name,
                            json_is_string(value) ? json_string_value(value)
                                                  : tgen_json_kind(value));
+    if (s->listener)
+        s->listener->number(s->listener->self, *number, s->at - length, s->at);
     return TGEN_OK;
 }
 
@@ -74,6 +83,10 @@ static tgen_status combine_integers(const scanner *s, char op, tgen_number *a, t
 
 /* `op` is one of + - * /, or 'f' for the division that rounds down. */
 static tgen_status combine(const scanner *s, char op, tgen_number *a, tgen_number b) {
+    if (s->listener) {
+        s->listener->operation(s->listener->self, op);
+        return TGEN_OK;
+    }
     if ((op == '/' || op == 'f') && (b.is_integer ? b.integer == 0 : b.real == 0))
         return tgen_refuse(s->err, "'%.80s' divides by zero", s->text);
     if (a->is_integer && b.is_integer && (op != '/' || a->integer % b.integer == 0))
@@ -97,6 +110,8 @@ static tgen_status read_factor(scanner *s, tgen_number *number) {
     char first = peek(s);
     const char *end = tgen_text_scan_number(s->at, number);
     if (end) {
+        if (s->listener)
+            s->listener->number(s->listener->self, *number, s->at, end);
         s->at = end;
         return TGEN_OK;
     }
@@ -110,7 +125,7 @@ static tgen_status read_factor(scanner *s, tgen_number *number) {
     if (status != TGEN_OK)
         return status;
     if (first == '-')
-        return combine(s, '*', number, (tgen_number){true, -1, -1});
+        return combine(s, s->listener ? 'n' : '*', number, (tgen_number){true, -1, -1});
     if (peek(s) != ')')
         return malformed(s);
     s->at++;
@@ -149,6 +164,15 @@ tgen_status tgen_expression_of_text(const char *text, const json_t *variables, t
                                     tgen_error *err) {
     scanner s = {.text = text, .at = text, .variables = variables, .err = err};
     tgen_status status = read_sum(&s, number);
+    return status == TGEN_OK && peek(&s) ? malformed(&s) : status;
+}
+
+tgen_status tgen_expression_walk(const char *text, const json_t *variables,
+                                 const tgen_expression_listener *listener, tgen_error *err) {
+    scanner s = {
+        .text = text, .at = text, .variables = variables, .err = err, .listener = listener};
+    tgen_number unused;
+    tgen_status status = read_sum(&s, &unused);
     return status == TGEN_OK && peek(&s) ? malformed(&s) : status;
 }
 

@@ -17,6 +17,17 @@ tgen_status tgen_expression_of_text(const char *text, const json_t *variables, t
 tgen_status tgen_expression_whole(const char *text, const json_t *variables, tgen_int min,
                                   tgen_int max, tgen_int *whole, tgen_error *err);
 
+/* Takes an expression's terms, each operation after its operands. */
+typedef struct {
+    void *self;
+    bool (*unknown)(void *self, const char *name); /* false: look among the variables */
+    void (*number)(void *self, tgen_number number, const char *begin, const char *end);
+    void (*operation)(void *self, char op); /* + - * /, 'f' for //, or 'n' to negate */
+} tgen_expression_listener;
+
+tgen_status tgen_expression_walk(const char *text, const json_t *variables,
+                                 const tgen_expression_listener *listener, tgen_error *err);
+
 /* A name that an expression can hold: letters, digits and '_', and not itself a number. */
 bool tgen_expression_is_name(const char *text);
 

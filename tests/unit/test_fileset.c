@@ -105,6 +105,94 @@ static void lengths_follow_their_distribution(void **state) {
     tgen_recipe_free(set);
 }
 
+static void consecutive_files_share_folders(void **state) {
+    (void)state;
+    tgen_recipe *set = stored_set("dims: 4\nfiles: {splits: {a: 250, b: 3}, format: tfrecord, "
+                                  "name: '{index}', folders: {files: 2, levels: 2, fanout: 10}}");
+    const tgen_fileset *files = set->files;
+    assert_string_equal(tgen_fileset_path(files, 23).text, "a/1/1/023");
+    assert_string_equal(tgen_fileset_path(files, 249).text, "a/12/4/249");
+    assert_string_equal(tgen_fileset_companion(files, 252, 0).text, "index/b/2.idx");
+    assert_true(tgen_fileset_holds(files, "index/b/2.idx"));
+    assert_false(tgen_fileset_holds(files, "index/b/3.idx"));
+    assert_int_equal(tgen_fileset_folder_start(files, 251), 250);
+    assert_int_equal(tgen_fileset_folder_start(files, 252), 252);
+
+    json_t *made = json_pack("{si}", "", 0);
+    uint64_t folders = tgen_fileset_folder_count(files);
+    assert_int_equal(folders, (1 + 13 + 125) + (1 + 1 + 2) + 3);
+    for (uint64_t i = 0; i < folders + 253; i++) {
+        tgen_file_path path =
+            i < folders ? tgen_fileset_folder(files, i) : tgen_fileset_path(files, i - folders);
+        const char *slash = strrchr(path.text, '/');
+        assert_non_null(json_object_getn(made, path.text, slash ? (size_t)(slash - path.text) : 0));
+        assert_null(json_object_get(made, path.text));
+        json_object_set_new(made, path.text, json_true());
+    }
+    json_decref(made);
+    tgen_recipe_free(set);
+}
+
+static uint64_t digest_of(tgen_context *context, const tgen_array *array) {
+    uint64_t digest;
+    assert_int_equal(tgen_fill_host(context, array, NULL, NULL, NULL, 0, &digest, NULL), TGEN_OK);
+    return digest;
+}
+
+static void a_cursor_gives_each_files_own_values(void **state) {
+    (void)state;
+    static const char *const jobs[] = {
+        "{files: {count: 4e9}, dims: 100, dtype: u8}",
+        "{files: {count: 4e9, dedupe: 2.5, draw: {n: 'uniform:max=40'}}, dims: n*2+1}",
+        "files: {count: 4e9, draw: {n: 'list:values=32 64'}}\n"
+        "tensors: {a: {dims: n, dtype: mxfp4, round: stochastic, dist: 'normal:zeros=0.5'}, "
+        "p: {dims: n, dtype: i32, dist: permutation}, r: {dims: n, engine: xorwow}, "
+        "t: {dims: [4, n], dist: rope-random}, q: {dims: [4, n]}, "
+        "s: {from: q, rotate: {table: t, axis: 0}}}"};
+    tgen_context *context, *fresh;
+    assert_int_equal(tgen_context_create(TGEN_CPU, 1, &context, NULL), TGEN_OK);
+    assert_int_equal(tgen_context_create(TGEN_CPU, 1, &fresh, NULL), TGEN_OK);
+    for (size_t j = 0; j < TGEN_COUNT_OF(jobs); j++) {
+        tgen_recipe *set = stored_set(jobs[j]), *own;
+        tgen_fileset_cursor *cursor = tgen_fileset_cursor_create(set->files);
+        for (uint64_t i = 0; i < 100; i++) {
+            uint64_t file = i % 7 ? i : i * 39999999, bytes;
+            const tgen_recipe *sought;
+            assert_int_equal(tgen_fileset_seek(cursor, file, &sought, NULL), TGEN_OK);
+            assert_int_equal(tgen_fileset_recipe(set->files, file, &own, NULL), TGEN_OK);
+            tgen_fileset_bytes(set->files, file, 1, &bytes);
+            assert_int_equal(sought->bytes, bytes);
+            for (size_t a = 0; a < own->array_count; a++)
+                assert_int_equal(digest_of(context, sought->arrays[a]),
+                                 digest_of(fresh, own->arrays[a]));
+            tgen_recipe_free(own);
+        }
+        tgen_fileset_cursor_free(cursor);
+        tgen_recipe_free(set);
+    }
+    tgen_context_free(context);
+    tgen_context_free(fresh);
+}
+
+static void counts_can_change_alone(void **state) {
+    (void)state;
+    tgen_recipe *set = stored_set("{dims: 4, files: {splits: {a: 2, b: 0}}}"), *grown;
+    tgen_recipe *wanted = stored_set("{dims: 4, files: {splits: {a: 5, b: 7}}}");
+    tgen_recipe *other = stored_set("{dims: 4, seed: 1, files: {splits: {a: 2, b: 0}}}");
+    uint64_t counts[TGEN_MAX_SPLITS];
+    assert_int_equal(tgen_fileset_counts(wanted->files, counts), 2);
+    assert_int_equal(tgen_fileset_with_counts(set, counts, &grown, NULL), TGEN_OK);
+    assert_true(json_equal(grown->resolved, wanted->resolved));
+    assert_true(tgen_fileset_same_but_counts(set, wanted));
+    assert_false(tgen_fileset_same_but_counts(set, other));
+    tgen_recipe_free(set);
+    tgen_recipe_free(grown);
+    tgen_recipe_free(wanted);
+    tgen_recipe_free(other);
+}
+
+#define DRAW(draw, dims) "dims: " dims "\nfiles: {count: 2, draw: {n: '" draw "'}}"
+
 static void mistakes_are_refused(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -117,6 +205,21 @@ static void mistakes_are_refused(void **state) {
         {"dims: 4\nfiles: {splits: {a: 0}}", "from 1 to 4000000000 files"},
         {"dims: 4\nfiles: {splits: {a: 1}, count: 1}", "either count or splits"},
         {"dims: 4\nfiles: {count: 2, subfolder: 2}", "did you mean 'subfolders'?"},
+        {DRAW("uniform:max=9", "n-1"), "may be less than 1"},
+        {DRAW("uniform:max=9", "n/2"), "may not be whole"},
+        {DRAW("uniform:max=9", "n*1.5"), "only whole numbers"},
+        {DRAW("uniform:max=9", "9//(n-1)"), "may divide by less than 1"},
+        {DRAW("uniform:max=1Gi", "n*n"), "may pass 2^53"},
+        {DRAW("uniform:max=9", "n*"), "is not a number"},
+        {DRAW("uniform:min=9", "n"), "max: is required"},
+        {DRAW("lognormal:mean=9", "n"), "needs median"},
+        {DRAW("list:values=1 0", "n"), "0 is no whole number from 1"},
+        {DRAW("list:values=1 2,weights=1", "n"), "one for each of the 2 values"},
+        {DRAW("list:values=1 2,weights=0 0", "n"), "above 0"},
+        {"dims: 4\nfiles: {count: 2, dedupe: 0.5}", "at least 1"},
+        {"dims: 4\nfiles: {count: 2, subfolders: 2, folders: {}}", "either this or subfolders"},
+        {"dims: 4\nfiles: {splits: {a: 1}, subfolders: {b: 2}}", "unknown key 'b'"},
+        {"dims: 4\nfiles: {splits: {index: 1}, format: tfrecord}", "this format's indexes"},
         {"dims: 4Ti\nfiles: {count: 1e9}", "too large"},
         {"dims: 4\nname: '{a,b}'\nfiles: {count: 2, format: npy}", "holds one array"},
         {"dims: 4\nformats: npy\nfiles: {count: 2}", "no tensor for the format hdf5"},
@@ -136,6 +239,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(paths_follow_splits_and_subfolders),
                                        cmocka_unit_test(a_file_depends_on_its_number_alone),
                                        cmocka_unit_test(lengths_follow_their_distribution),
+                                       cmocka_unit_test(consecutive_files_share_folders),
+                                       cmocka_unit_test(a_cursor_gives_each_files_own_values),
+                                       cmocka_unit_test(counts_can_change_alone),
                                        cmocka_unit_test(mistakes_are_refused)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
