@@ -18,6 +18,7 @@ typedef struct {
     bool one_array;
     const char *companions[2]; /* what follows the file's name in each */
     const char *index_folder;  /* a tree of their own for them, which has only the splits */
+    const char *note;          /* for the user */
 } tgen_set_format;
 
 extern const tgen_set_format tgen_set_formats[];

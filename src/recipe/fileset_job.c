@@ -202,6 +202,8 @@ static tgen_status fill_recipe(tgen_job *job, tgen_recipe *recipe, json_t *secti
     if (status == TGEN_OK) {
         recipe->resolved = json_incref(trials[SMALLEST]->resolved);
         recipe->notes = json_incref(trials[SMALLEST]->notes);
+        if (files->format->note)
+            json_array_append_new(recipe->notes, json_string(files->format->note));
         drop_differences(recipe->resolved, trials[LARGEST]->resolved);
         files->tensors = json_object_get(recipe->resolved, "tensors");
         status = json_object_set(recipe->resolved, "files", section) == 0

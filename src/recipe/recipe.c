@@ -3,6 +3,7 @@
 #include "recipe/job.h"
 #include "recipe/names.h"
 #include "recipe/ratios.h"
+#include "recipe/workload.h"
 #include "settings/json.h"
 
 #include <errno.h>
@@ -130,6 +131,8 @@ static void hide_controls(tgen_error *err) {
 static tgen_status finish_job(tgen_job *job, tgen_status status, tgen_recipe **recipe,
                               tgen_error *err) {
     *recipe = NULL;
+    if (status == TGEN_OK)
+        status = tgen_workload_translate(job, err);
     if (status == TGEN_OK)
         status = tgen_job_read(job, err);
     if (status == TGEN_OK && !job->files)
