@@ -23,6 +23,11 @@ target_link_options(tgen_faulty PRIVATE LINKER:--wrap=tgen_fill_host,--wrap=tgen
 set_target_properties(tgen_faulty PROPERTIES OUTPUT_NAME tgen-mpi
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/faulty)
 
+add_library(crash MODULE tests/faulty/crash.c)
+target_compile_options(crash PRIVATE -fno-sanitize=all)
+target_link_libraries(crash PRIVATE ${CMAKE_DL_LIBS})
+
+add_subdirectory(tests/nodes)
 if(EXISTS ${PROJECT_SOURCE_DIR}/tests/bench/CMakeLists.txt)
     add_subdirectory(tests/bench)
 endif()

@@ -1,4 +1,5 @@
 """Fixtures for the end-to-end tests."""
+import os
 import subprocess
 from pathlib import Path
 from typing import Callable, Iterator, List
@@ -7,7 +8,8 @@ import pytest
 
 from support.launch import BUILD_DIR, PROGRAM, Program
 from support.network import keep_to_loopback
-from support.slurm import Cluster, private_cluster, why_unavailable
+from support.nodes import Nodes, private_nodes, why_no_nodes
+from support.slurm import Cluster, why_no_slurm
 
 
 def pytest_report_header() -> str:
@@ -16,6 +18,12 @@ def pytest_report_header() -> str:
 
 def pytest_configure() -> None:
     keep_to_loopback()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_session_folder(tmp_path_factory: pytest.TempPathFactory) -> None:
+    """Two of Open MPI's launchers would race to make and remove the same one."""
+    os.environ["OMPI_MCA_orte_tmpdir_base"] = str(tmp_path_factory.mktemp("mpi"))
 
 
 @pytest.fixture
@@ -54,11 +62,22 @@ def small_disk(tmp_path: Path) -> Iterator[Callable[[int], Path]]:
         subprocess.run(["umount", "--lazy", folder], check=True)
 
 
-@pytest.fixture(scope="module")
-def slurm() -> Iterator[Cluster]:
-    """A private Slurm: slurm("srun", "-n", 4, "tgen-mpi", ..., cwd=tmp_path)."""
-    reason = why_unavailable()
+@pytest.fixture(scope="session")
+def nodes() -> Iterator[Nodes]:
+    """Three nodes: nodes.mpiexec("tgen-mpi", ..., cwd=nodes.new_folder())."""
+    reason = why_no_nodes()
     if reason:
         pytest.skip(reason)
-    with private_cluster() as cluster:
-        yield cluster
+    with private_nodes() as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def slurm(nodes: Nodes) -> Cluster:
+    """A private Slurm on them: slurm("srun", "-n", 4, "tgen-mpi", ..., cwd=tmp_path)."""
+    reason = why_no_slurm()
+    if reason:
+        pytest.skip(reason)
+    cluster = Cluster(nodes)
+    cluster.start()
+    return cluster

@@ -34,6 +34,8 @@ MPI_ENVIRONMENT = {
     "OMPI_MCA_ess_singleton_isolated": "1",
     "OMPI_MCA_plm": "isolated",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    "HWLOC_PLUGINS_PATH": "/nonexistent",
+    "HWLOC_COMPONENTS": "-x86,-linuxio",
     "HYDRA_IFACE": "lo",
     "HYDRA_LAUNCHER": "fork",
     "UCX_TLS": "self,sm",
