@@ -129,7 +129,8 @@ static bool has_type_of(hid_t dataset, const tgen_array *array) {
 static tgen_status check_shape(hid_t dataset, const tgen_array *array, tgen_error *err) {
     hid_t space = H5Dget_space(dataset);
     hsize_t shape[H5S_MAX_RANK];
-    tgen_array actual = {.ndim = H5Sget_simple_extent_dims(space, shape, NULL)};
+    uint64_t lengths[H5S_MAX_RANK];
+    tgen_array actual = {.shape = lengths, .ndim = H5Sget_simple_extent_dims(space, shape, NULL)};
     H5Sclose(space);
     for (int axis = 0; axis < actual.ndim; axis++)
         actual.shape[axis] = shape[axis];

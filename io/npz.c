@@ -43,13 +43,13 @@ static tgen_status check(const tgen_output *output, uint64_t *overhead, tgen_err
     return tgen_record_check_size(output, overhead, err);
 }
 
-static tgen_array record_array(uint64_t size) {
+static tgen_array record_array(uint64_t *size) {
     return (tgen_array){.name = record_name,
                         .dtype = tgen_dtype_find("u8"),
                         .ndim = 1,
-                        .shape = {size},
+                        .shape = size,
                         .item_bytes = 1,
-                        .bytes = size};
+                        .bytes = *size};
 }
 
 static tgen_status write_failure(struct archive *zip, tgen_error *err) {
@@ -165,7 +165,8 @@ static tgen_status end_archive(tgen_file *file, const char *record, tgen_error *
     struct archive *zip = ((npz *)file->state)->writer;
     tgen_status status = begin_arrays(file, file->array_count, err);
     if (status == TGEN_OK && record) {
-        tgen_array array = record_array(strlen(record));
+        uint64_t length = strlen(record);
+        tgen_array array = record_array(&length);
         status = begin_entry(zip, &array, err);
         if (status == TGEN_OK)
             status = put(zip, record, array.bytes, err);
@@ -246,7 +247,7 @@ static tgen_status take_record(tgen_file *file, struct archive *zip, const zip_e
     if (!is_entry_of(entry, record_name) || file->record.recipe)
         return TGEN_OK;
     char header[TGEN_MAX_PREFIX];
-    tgen_array array = record_array(0);
+    tgen_array array = record_array(&(uint64_t){0});
     size_t header_size = tgen_npy.prefix(&array, header); /* the same for any length */
     if (entry->size < header_size || entry->size > TGEN_MAX_RECORD_BYTES)
         return tgen_damaged(err, "its record is damaged: it has an impossible size");

@@ -14,13 +14,15 @@ typedef enum {
 } tgen_packing;
 
 struct tgen_array {
-    char *name;              /* the tensor's name, then "/" and the part where it has parts */
+    char *name;              /* the tensor's, then "/" and the part, unless that is renamed */
     const char *part;        /* "cos", "codes", ...; NULL for a tensor of one array */
     const tgen_dtype *dtype; /* never a block type */
     tgen_packing packing;
     int ndim;
-    uint64_t shape[TGEN_MAX_AXES]; /* in items, after the slice; a packed item is one byte */
-    uint64_t whole[TGEN_MAX_AXES], origin[TGEN_MAX_AXES]; /* the shape before it, and its start */
+    bool scalar; /* its one axis, of one item, is not shown */
+    /* Each has TGEN_MAX_AXES entries, which the arrays of alike tensors share. */
+    uint64_t *shape;          /* in items, after the slice; a packed item is one byte */
+    uint64_t *whole, *origin; /* the shape before it, and its start */
     uint32_t item_bytes;
     uint64_t bytes;
     const struct tgen_tensor *tensor; /* what it is made from; opaque to file formats */
@@ -30,6 +32,11 @@ struct tgen_array {
 typedef struct tgen_box {
     uint64_t start[TGEN_MAX_AXES], count[TGEN_MAX_AXES];
 } tgen_box;
+
+/* The axes that a header or a caller is told of. */
+static inline int tgen_shown_ndim(const tgen_array *array) {
+    return array->scalar ? 0 : array->ndim;
+}
 
 static inline uint64_t tgen_box_bytes(const tgen_array *array, const tgen_box *box) {
     uint64_t bytes = array->item_bytes;

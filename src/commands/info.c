@@ -41,7 +41,8 @@ static tgen_status check_pattern(const tgen_recipe *recipe, const char *pattern,
     for (size_t i = 0; i < recipe->tensor_count; i++)
         if (tgen_tensor_matches(&recipe->tensors[i], pattern))
             return TGEN_OK;
-    tgen_json_unknown_key(err, "tensor", pattern, json_object_get(recipe->resolved, "tensors"));
+    tgen_text_unknown(err, "tensor", pattern, recipe->tensors, recipe->tensor_count,
+                      sizeof *recipe->tensors);
     tgen_error_prefix(err, "--tensor");
     return TGEN_BAD_REQUEST;
 }

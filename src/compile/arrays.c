@@ -7,6 +7,29 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum { AXES_BYTES = TGEN_MAX_AXES * sizeof(uint64_t) };
+
+/* The arrays, and behind them their shapes. */
+static tgen_array *allocate_arrays(size_t count) {
+    tgen_array *arrays = calloc(count, sizeof *arrays + 3 * (size_t)AXES_BYTES);
+    for (size_t i = 0; arrays && i < count; i++) {
+        arrays[i].shape = (uint64_t *)(arrays + count) + 3 * i * TGEN_MAX_AXES;
+        arrays[i].whole = arrays[i].shape + TGEN_MAX_AXES;
+        arrays[i].origin = arrays[i].whole + TGEN_MAX_AXES;
+    }
+    return arrays;
+}
+
+/* An array that is all of its tensor borrows that's name. */
+static bool name_array(tgen_array *array) {
+    char *tensor = array->tensor->name;
+    array->name = tensor;
+    if (!array->part || asprintf(&array->name, "%s/%s", tensor, array->part) >= 0)
+        return true;
+    array->name = tensor;
+    return false;
+}
+
 static tgen_array *add_array(const tgen_builder *builder, tgen_tensor *tensor, const char *part,
                              const tgen_dtype *dtype) {
     tgen_array *array = &tensor->arrays[tensor->array_count++];
@@ -15,10 +38,9 @@ static tgen_array *add_array(const tgen_builder *builder, tgen_tensor *tensor, c
     array->packing = dtype->bits == 4 ? builder->packing : TGEN_UNPACKED;
     array->item_bytes = (uint32_t)(dtype->bits + 7) / 8;
     array->tensor = tensor;
-    if (asprintf(&array->name, "%s%s%s", tensor->name, part ? "/" : "", part ? part : "") < 0) {
-        array->name = NULL;
+    array->scalar = tensor->scalar;
+    if (!name_array(array))
         tgen_params_no_memory(builder->params);
-    }
     return array;
 }
 
@@ -27,9 +49,9 @@ static void set_shape(const tgen_builder *builder, tgen_array *array, uint64_t e
     const tgen_tensor *tensor = builder->tensor;
     int last = tensor->ndim - 1;
     array->ndim = tensor->ndim;
-    memcpy(array->whole, tensor->dims, sizeof array->whole);
-    memcpy(array->origin, tensor->slice.start, sizeof array->origin);
-    memcpy(array->shape, tensor->slice.count, sizeof array->shape);
+    memcpy(array->whole, tensor->dims, AXES_BYTES);
+    memcpy(array->origin, tensor->slice.start, AXES_BYTES);
+    memcpy(array->shape, tensor->slice.count, AXES_BYTES);
     uint64_t width = tgen_layout_width(builder->layout, tensor->dims[last]);
     if (width != tensor->dims[last]) {
         if (array->shape[last] != tensor->dims[last])
@@ -90,9 +112,8 @@ static void check_last_axis(const tgen_builder *builder) {
 void tgen_lay_out_arrays(const tgen_builder *builder, tgen_tensor *tensor) {
     const tgen_dtype *stored = builder->target.wider ? builder->target.wider : tensor->dtype;
     check_last_axis(builder);
-    tensor->arrays =
-        calloc(stored->block || tgen_layout_has_parts(builder->layout) ? TGEN_MAX_PARTS : 1,
-               sizeof *tensor->arrays);
+    tensor->arrays = allocate_arrays(
+        stored->block || tgen_layout_has_parts(builder->layout) ? TGEN_MAX_PARTS : 1);
     if (!tensor->arrays) {
         tgen_params_no_memory(builder->params);
     } else if (stored->block) {
@@ -111,9 +132,26 @@ void tgen_lay_out_arrays(const tgen_builder *builder, tgen_tensor *tensor) {
     }
 }
 
+tgen_status tgen_tensor_follow(tgen_tensor *tensor, const tgen_tensor *model, tgen_error *err) {
+    char *name = tensor->name;
+    *tensor = *model;
+    tensor->name = tensor->key = name;
+    tensor->model = model;
+    tensor->arrays = malloc((size_t)model->array_count * sizeof *tensor->arrays);
+    for (tensor->array_count = 0; tensor->arrays && tensor->array_count < model->array_count;) {
+        tgen_array *array = &tensor->arrays[tensor->array_count];
+        *array = model->arrays[tensor->array_count++];
+        array->tensor = tensor;
+        if (!name_array(array))
+            return tgen_no_memory(err);
+    }
+    return tensor->arrays ? TGEN_OK : tgen_no_memory(err);
+}
+
 void tgen_tensor_free_arrays(tgen_tensor *tensor) {
     for (int i = 0; i < tensor->array_count; i++)
-        free(tensor->arrays[i].name);
+        if (tensor->arrays[i].name != tensor->name)
+            free(tensor->arrays[i].name);
     free(tensor->arrays);
     tensor->arrays = NULL;
     tensor->array_count = 0;

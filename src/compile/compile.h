@@ -10,7 +10,10 @@
  * stay at its address. A failure is left in `params`. */
 void tgen_tensor_lay_out(tgen_tensor *tensor, tgen_params *params);
 
-/* Frees what tgen_tensor_lay_out made, even if it failed. */
+/* Makes a tensor that has only its name the same as `model`, with that name as its key. */
+tgen_status tgen_tensor_follow(tgen_tensor *tensor, const tgen_tensor *model, tgen_error *err);
+
+/* Frees what either of those made, even if it failed. */
 void tgen_tensor_free_arrays(tgen_tensor *tensor);
 
 /* Settles `tensor_scale: auto`, given the largest magnitude in the global tensor. */

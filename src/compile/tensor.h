@@ -12,8 +12,14 @@ typedef struct tgen_tensor {
     char *name, *key;
     uint64_t seed;
     int ndim;
-    uint64_t dims[TGEN_MAX_AXES];           /* of the global tensor, in elements */
-    tgen_box slice;                         /* in elements; all of `dims` by default */
+    bool scalar;    /* `dims` was empty, and is now [1] */
+    uint64_t *dims; /* of the global tensor, in elements; TGEN_MAX_AXES entries */
+    struct {
+        uint64_t *start, *count;
+    } slice; /* the same; all of `dims` by default */
+    /* An earlier tensor that differs only in name and key, or NULL. It owns all but those and
+     * `arrays`, and `resolved` has its key. */
+    const struct tgen_tensor *model;
     const struct tgen_tensor *from, *table; /* of a rotated tensor, else NULL */
     json_t *resolved;                       /* this tensor's object in the recipe's JSON */
 

@@ -55,7 +55,8 @@ json_t *tgen_facts_gather(const tgen_subject *subject, const tgen_recipe *first,
 
     char *recipe = tgen_recipe_json(subject->recipe);
     char *command = recipe ? tgen_remake_command(subject, recipe, !options->json) : NULL;
-    if (!command || json_object_set(facts, "recipe", subject->recipe->resolved) != 0 ||
+    if (!command ||
+        json_object_set_new(facts, "recipe", tgen_recipe_to_json(subject->recipe)) != 0 ||
         json_object_set_new(facts, "command", tgen_text_to_json(command)) != 0) {
         json_decref(facts);
         facts = NULL;

@@ -25,6 +25,8 @@ static tgen_status open_block(block *given, const uint64_t *start, const uint64_
     const tgen_array *array = given->array;
     if (!array)
         return tgen_refuse(err, "the array is NULL");
+    if (array->scalar)
+        start = count = NULL;
     tgen_status status = tgen_check_block(array, start, count, err);
     if (status != TGEN_OK)
         return status;

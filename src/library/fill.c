@@ -99,6 +99,8 @@ static tgen_status fill(tgen_context *context, const tgen_array *array, const ui
         return tgen_refuse(err, "the %s is NULL", context ? "array" : "context");
     if (to.on_device && !context->gpu)
         return tgen_refuse(err, "device memory can be filled only from a GPU's context");
+    if (array->scalar)
+        start = count = NULL;
     tgen_status status = tgen_check_block(array, start, count, err);
     if (status != TGEN_OK)
         return status;

@@ -115,6 +115,6 @@ const tgen_array *tgen_recipe_array(const tgen_recipe *recipe, size_t index) {
 
 const char *tgen_array_name(const tgen_array *array) { return array->name; }
 const char *tgen_array_dtype(const tgen_array *array) { return array->dtype->name; }
-int tgen_array_ndim(const tgen_array *array) { return array->ndim; }
+int tgen_array_ndim(const tgen_array *array) { return tgen_shown_ndim(array); }
 const uint64_t *tgen_array_shape(const tgen_array *array) { return array->shape; }
 uint64_t tgen_array_bytes(const tgen_array *array) { return array->bytes; }

@@ -1,6 +1,7 @@
 #include "recipe/job.h"
 
 #include "recipe/names.h"
+#include "recipe/shards.h"
 #include "settings/json.h"
 #include "settings/keys.h"
 
@@ -110,7 +111,8 @@ static tgen_status add_pattern(tgen_job *job, const char *pattern, json_t *setti
     if (job->stored) /* it is expanded already, so its cost is in proportion to its text */
         return add_tensor(job, pattern, settings, entry, err);
     tgen_status status = TGEN_OK;
-    bool refers = json_object_get(settings, "from") || json_object_get(settings, "key");
+    bool refers =
+        json_object_get(settings, "from") || json_is_string(json_object_get(settings, "key"));
     for (uint64_t index = 0, count = 1; index < count && status == TGEN_OK; index++) {
         tgen_name name;
         status = tgen_name_expand(pattern, job->variables, index, &name, &count, err);
@@ -125,24 +127,36 @@ static tgen_status add_pattern(tgen_job *job, const char *pattern, json_t *setti
     return status;
 }
 
-static tgen_status read_entry(tgen_job *job, const char *pattern, json_t *entry,
-                              const json_t *section, tgen_error *err) {
+/* Many tensors may have one entry, which is then read once. The job owns `settings`. */
+static tgen_status settings_of(tgen_job *job, const char *pattern, json_t *entry, json_t **settings,
+                               tgen_error *err) {
+    char address[24];
+    snprintf(address, sizeof address, "%p", (void *)entry);
+    if ((*settings = json_object_get(job->read, address)))
+        return TGEN_OK;
     tgen_params params;
     tgen_params_open(&params, entry, err);
     if (!json_is_object(entry) && !json_is_null(entry))
         tgen_params_refuse(&params, NULL, "needs a mapping such as {dims: [8, 8]}, not %s",
                            tgen_json_kind(entry));
-    json_t *settings = gather_settings(&params);
+    *settings = gather_settings(&params);
+    if (json_object_set_new_nocheck(job->read, address, *settings) != 0)
+        tgen_params_no_memory(&params);
     if (tgen_param_given(&params, "name"))
         tgen_params_refuse(&params, "name", "a tensor under `tensors` is named by its key");
-    tgen_status status = close_section(job, &params, pattern);
+    return close_section(job, &params, pattern);
+}
+
+static tgen_status read_entry(tgen_job *job, const char *pattern, json_t *entry,
+                              const json_t *section, tgen_error *err) {
+    json_t *settings;
+    tgen_status status = settings_of(job, pattern, entry, &settings, err);
     if (status == TGEN_OK) {
         status = add_pattern(job, pattern, settings, entry, err);
         if (status != TGEN_OK)
             tgen_error_prefix(err, "tensor %.200s", pattern);
         tgen_job_locate(job, entry, section, status, err);
     }
-    json_decref(settings);
     return status;
 }
 
@@ -186,6 +200,7 @@ static tgen_status read_outline(tgen_job *job, json_t **params_section, json_t *
     job->defaults = gather_settings(&top);
     job->files = json_incref(tgen_param_value(&top, "files"));
     *params_section = job->stored ? NULL : tgen_param_value(&top, "params");
+    job->shards = tgen_shards_read(job, &top);
     *tensors = tgen_param_value(&top, "tensors");
     if (*tensors && !json_is_object(*tensors))
         tgen_params_refuse(&top, "tensors", "needs a mapping of names to settings, not %s",
@@ -209,9 +224,12 @@ tgen_status tgen_job_read(tgen_job *job, tgen_error *err) {
     job->single = !tensors;
     job->tensors = json_object();
     job->entries = json_object();
-    if (!job->tensors || !job->entries)
+    job->read = json_object();
+    job->models = json_object();
+    if (!job->tensors || !job->entries || !job->read || !job->models)
         return tgen_no_memory(err);
-    return tensors ? read_entries(job, tensors, err) : read_single(job, err);
+    status = tensors ? read_entries(job, tensors, err) : read_single(job, err);
+    return status == TGEN_OK ? tgen_shards_check(job, err) : status;
 }
 
 void tgen_job_free(tgen_job *job) {
@@ -219,6 +237,9 @@ void tgen_job_free(tgen_job *job) {
     json_decref(job->defaults);
     json_decref(job->tensors);
     json_decref(job->entries);
+    json_decref(job->read);
+    json_decref(job->models);
+    json_decref(job->shards);
     json_decref(job->files);
     json_decref(job->draws);
     tgen_yaml_free(&job->document);

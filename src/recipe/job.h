@@ -19,6 +19,9 @@ typedef struct {
     json_t *defaults;
     json_t *tensors; /* name -> its own settings */
     json_t *entries; /* name -> the entry of the document that it came from */
+    json_t *read;    /* an entry's address -> its settings */
+    json_t *models;  /* the pool of tensors that others may follow */
+    json_t *shards;  /* what tgen_shards_read gives */
     bool single;     /* there is no `tensors`: the defaults describe the one tensor */
 
     /* For a set of files. */
@@ -43,7 +46,7 @@ tgen_status tgen_job_read_variables(tgen_job *job, json_t *section, tgen_error *
 tgen_status tgen_job_resolve(const tgen_job *job, tgen_recipe **result, tgen_error *err);
 
 /* The same for one tensor, whose `name` is set. `numbers` maps the names of the recipe's tensors to
- * their places. A rotated tensor must come after the others. `weight` is that of its settings. */
+ * their places. A rotated tensor must come after the others. `weight` bounds its text. */
 tgen_status tgen_job_resolve_tensor(const tgen_job *job, tgen_recipe *recipe, const json_t *numbers,
                                     tgen_tensor *tensor, size_t *weight, tgen_error *err);
 

@@ -1,5 +1,6 @@
 #include "base/size.h"
 #include "compile/compile.h"
+#include "recipe/alike.h"
 #include "recipe/job.h"
 #include "recipe/names.h"
 #include "recipe/ratios.h"
@@ -48,11 +49,14 @@ static tgen_status resolve_tensors(const tgen_job *job, tgen_recipe *recipe, con
             const json_t *own = json_object_get(job->tensors, tensor->name);
             if ((json_object_get(own, "from") != NULL) != rotated)
                 continue;
-            size_t given = 0;
-            tgen_status status = tgen_job_resolve_tensor(job, recipe, numbers, tensor, &given, err);
+            size_t weight = 0;
+            tgen_status status =
+                tgen_job_resolve_tensor(job, recipe, numbers, tensor, &weight, err);
             if (status != TGEN_OK)
                 return status;
-            total += tgen_max(given, tgen_json_weight(tensor->resolved)) + 2 * strlen(tensor->name);
+            total += weight + 2 * strlen(tensor->name) + 4;
+            for (const char *at = tensor->name; (at = strchr(at, '"')); at++)
+                total += 2;
             if (total > TGEN_MAX_JOB_BYTES - (1 << 20))
                 return locate_tensor(job, tensor->name,
                                      tgen_refuse(err, "the job expands to more than %d MiB",
@@ -62,16 +66,17 @@ static tgen_status resolve_tensors(const tgen_job *job, tgen_recipe *recipe, con
     return TGEN_OK;
 }
 
-static tgen_status list_arrays(tgen_recipe *recipe, tgen_error *err) {
-    json_t *tensors = json_object();
+static tgen_status list_arrays(const tgen_job *job, tgen_recipe *recipe, tgen_error *err) {
+    json_t *tensors = job->draws ? json_object() : json_null();
     recipe->resolved = json_pack("{sisiso}", "stream_version", TGEN_STREAM_VERSION,
                                  "format_version", TGEN_FORMAT_VERSION, "tensors", tensors);
     recipe->arrays = calloc(recipe->tensor_count * TGEN_MAX_PARTS + 1, sizeof(const tgen_array *));
-    if (!recipe->resolved || !recipe->arrays)
+    if (!recipe->resolved || !recipe->arrays ||
+        (job->shards && json_object_update(recipe->resolved, job->shards) != 0))
         return tgen_no_memory(err);
     for (size_t i = 0; i < recipe->tensor_count; i++) {
         const tgen_tensor *tensor = &recipe->tensors[i];
-        if (json_object_set_nocheck(tensors, tensor->name, tensor->resolved) != 0)
+        if (job->draws && json_object_set_nocheck(tensors, tensor->name, tensor->resolved) != 0)
             return tgen_no_memory(err);
         for (int part = 0; part < tensor->array_count; part++) {
             recipe->arrays[recipe->array_count++] = &tensor->arrays[part];
@@ -99,7 +104,7 @@ tgen_status tgen_job_resolve(const tgen_job *job, tgen_recipe **result, tgen_err
     if (status == TGEN_OK)
         status = resolve_tensors(job, recipe, numbers, err);
     if (status == TGEN_OK)
-        status = list_arrays(recipe, err);
+        status = list_arrays(job, recipe, err);
     json_decref(numbers);
     if (status == TGEN_OK)
         *result = recipe;
@@ -189,12 +194,10 @@ tgen_status tgen_recipe_load(const char *json, size_t size, tgen_recipe **recipe
     tgen_status status = TGEN_OK;
     if (size > TGEN_MAX_JOB_BYTES)
         status = tgen_refuse(err, "%s is larger than %d MiB", job.source, TGEN_MAX_JOB_BYTES >> 20);
-    else if (!(job.document.root = json_loadb(json, size, JSON_REJECT_DUPLICATES, &problem)))
+    else if (!(job.document.root = tgen_alike_load(json, size, &problem)))
         status = tgen_refuse(err, "%s is not valid JSON: %s", job.source, problem.text);
     return finish_job(&job, status, recipe, err);
 }
-
-char *tgen_recipe_json(const tgen_recipe *recipe) { return tgen_json_dump(recipe->resolved); }
 
 void tgen_recipe_free(tgen_recipe *recipe) {
     if (!recipe)
@@ -202,8 +205,11 @@ void tgen_recipe_free(tgen_recipe *recipe) {
     for (size_t i = 0; i < recipe->tensor_count; i++) {
         tgen_tensor *tensor = &recipe->tensors[i];
         tgen_tensor_free_arrays(tensor);
-        json_decref(tensor->resolved);
         free(tensor->name);
+        if (tensor->model)
+            continue;
+        json_decref(tensor->resolved);
+        free(tensor->dims);
         free(tensor->key);
     }
     tgen_fileset_free(recipe->files);

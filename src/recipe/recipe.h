@@ -10,19 +10,20 @@ struct tgen_recipe {
     size_t tensor_count;
     tgen_tensor *tensors;
     size_t array_count;
-    const tgen_array **arrays;  /* of all tensors, in file order */
-    uint64_t bytes;             /* of all arrays */
-    json_t *resolved;           /* itself a job, which resolves to the same recipe */
-    json_t *notes;              /* lines to show the user: what a config.json resolved to */
+    const tgen_array **arrays; /* of all tensors, in file order */
+    uint64_t bytes;            /* of all arrays */
+    json_t *resolved; /* tgen_recipe_to_json's; its `tensors` is null, but in a set of files */
+    json_t *notes;    /* lines to show the user: what a config.json resolved to */
     struct tgen_fileset *files; /* non-NULL when the job describes a set of files */
 };
 
 /* What the user asked for. */
 typedef struct {
-    const char *job_path; /* or NULL */
-    json_t *flags;        /* recipe key -> text from the command line; overrides the job */
-    json_t *params;       /* name -> text from --set; overrides the job's `params` */
-    const char *format;   /* from --format, or NULL; only a set of files depends on it */
+    const char *job_path;    /* or NULL */
+    json_t *flags;           /* recipe key -> text from the command line; overrides the job */
+    json_t *params;          /* name -> text from --set; overrides the job's `params` */
+    const char *format;      /* from --format, or NULL; only a set of files depends on it */
+    uint64_t max_shard_size; /* from the flag, or 0 */
 } tgen_request;
 
 tgen_status tgen_recipe_build(const tgen_request *request, tgen_recipe **recipe, tgen_error *err);
@@ -30,7 +31,11 @@ tgen_status tgen_recipe_build(const tgen_request *request, tgen_recipe **recipe,
 /* Reads a recipe that a file stored. It is untrusted, and may name no other file. */
 tgen_status tgen_recipe_load(const char *json, size_t size, tgen_recipe **recipe, tgen_error *err);
 
-/* The resolved recipe as compact JSON, always the same text for one recipe. Caller frees. */
+/* The resolved recipe: itself a job, which resolves to the same recipe. A new reference. */
+json_t *tgen_recipe_to_json(const tgen_recipe *recipe);
+
+/* The same as compact text, always the same for one recipe. Caller frees. */
 char *tgen_recipe_json(const tgen_recipe *recipe);
+bool tgen_recipe_print(FILE *out, const tgen_recipe *recipe);
 
 #endif

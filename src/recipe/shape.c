@@ -88,8 +88,12 @@ void tgen_shape_read_dims(tgen_tensor *tensor, tgen_params *params, const json_t
     tgen_error cause;
     tgen_axis_texts axes;
     tgen_status status = tgen_shape_split_axes(value, &axes, &cause);
-    if (status == TGEN_OK && axes.count == 0)
-        status = tgen_refuse(&cause, "needs at least one axis");
+    /* Empty text is more likely a shell's unset variable than a scalar. */
+    tensor->scalar = axes.count == 0;
+    if (status == TGEN_OK && tensor->scalar)
+        status = json_is_array(value) || strpbrk(json_string_value(value), "[(")
+                     ? add_axis(tensor, 1, &cause)
+                     : tgen_refuse(&cause, "needs at least one axis, or [] for a scalar");
     json_t *record = json_array();
     for (int i = 0; i < axes.count && status == TGEN_OK; i++) {
         const char *text = axes.texts[i];
@@ -178,21 +182,25 @@ static tgen_status read_ranges(tgen_tensor *tensor, tgen_axis_texts *axes, const
 static void record_slice(const tgen_tensor *tensor, tgen_params *params) {
     char text[TGEN_MAX_AXES * 42];
     size_t used = 0;
-    const tgen_box *slice = &tensor->slice;
     for (int axis = 0; axis < tensor->ndim; axis++)
         used += (size_t)snprintf(text + used, sizeof text - used, "%s%" PRIu64 ":%" PRIu64,
-                                 axis ? "," : "", slice->start[axis],
-                                 slice->start[axis] + slice->count[axis]);
+                                 axis ? "," : "", tensor->slice.start[axis],
+                                 tensor->slice.start[axis] + tensor->slice.count[axis]);
     tgen_param_record(params, "slice", json_stringn(text, used));
 }
 
 void tgen_shape_read_slice(tgen_tensor *tensor, tgen_params *params) {
-    tensor->slice = (tgen_box){0};
-    memcpy(tensor->slice.count, tensor->dims, sizeof tensor->dims);
-    const tgen_box fallback = tensor->from ? tensor->from->slice : tensor->slice;
+    tgen_box fallback = {0};
+    memcpy(tensor->slice.count, tensor->dims, sizeof fallback.count);
+    const tgen_tensor *source = tensor->from ? tensor->from : tensor;
+    memcpy(fallback.start, source->slice.start, sizeof fallback.start);
+    memcpy(fallback.count, source->slice.count, sizeof fallback.count);
     const json_t *value = tgen_param_setting(params, "slice");
-    if (!value) {
-        tensor->slice = fallback;
+    if (!value || tensor->scalar) {
+        memcpy(tensor->slice.start, fallback.start, sizeof fallback.start);
+        memcpy(tensor->slice.count, fallback.count, sizeof fallback.count);
+        if (value)
+            tgen_params_refuse(params, "slice", "a scalar has no axis to cut");
         return;
     }
     tgen_error cause;
@@ -202,6 +210,7 @@ void tgen_shape_read_slice(tgen_tensor *tensor, tgen_params *params) {
         status = read_ranges(tensor, &axes, params->variables, &cause);
     free(axes.storage);
     if (tgen_param_check(params, "slice", status, &cause) &&
-        memcmp(&tensor->slice, &fallback, sizeof fallback) != 0)
+        (memcmp(tensor->slice.start, fallback.start, sizeof fallback.start) != 0 ||
+         memcmp(tensor->slice.count, fallback.count, sizeof fallback.count) != 0))
         record_slice(tensor, params);
 }

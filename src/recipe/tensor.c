@@ -1,5 +1,7 @@
 /* One tensor: where its settings come from, and the keys that say which elements it has. */
+#include "base/size.h"
 #include "compile/compile.h"
+#include "recipe/alike.h"
 #include "recipe/job.h"
 #include "recipe/names.h"
 #include "recipe/rope_config.h"
@@ -33,7 +35,8 @@ static json_t *merge_settings(const tgen_job *job, const json_t *own) {
             value = json_object_get(own, key);
         if (!value && shared && !(rotated && is_one_of(key, from_source)))
             value = json_object_get(job->defaults, key);
-        if (value && !is_one_of(key, read_already) &&
+        bool own_name = json_is_true(value) && strcmp(key, "key") == 0;
+        if (value && !own_name && !is_one_of(key, read_already) &&
             json_object_set_nocheck(settings, key, value) != 0) {
             json_decref(settings);
             settings = NULL;
@@ -102,7 +105,8 @@ static void read_rotation(const tgen_job *job, const tgen_recipe *recipe, const 
     if (!tensor->from)
         return;
     tensor->ndim = tensor->from->ndim;
-    memcpy(tensor->dims, tensor->from->dims, sizeof tensor->dims);
+    memcpy(tensor->dims, tensor->from->dims, TGEN_MAX_AXES * sizeof *tensor->dims);
+    tensor->scalar = tensor->from->scalar;
     tensor->seed = tensor->from->seed;
     tensor->key = strdup(tensor->from->key);
     if (!tensor->key)
@@ -211,13 +215,14 @@ static void locate(const tgen_job *job, const tgen_tensor *tensor, const tgen_pa
         tgen_job_locate(job, params->culprit, value, params->status, err);
 }
 
-tgen_status tgen_job_resolve_tensor(const tgen_job *job, tgen_recipe *recipe, const json_t *numbers,
-                                    tgen_tensor *tensor, size_t *weight, tgen_error *err) {
+static tgen_status read_settings(const tgen_job *job, tgen_recipe *recipe, const json_t *numbers,
+                                 tgen_tensor *tensor, json_t *settings, tgen_error *err) {
     const json_t *own = json_object_get(job->tensors, tensor->name);
-    json_t *settings = merge_settings(job, own);
-    if (!settings)
+    tensor->dims = calloc(3, TGEN_MAX_AXES * sizeof *tensor->dims);
+    if (!tensor->dims)
         return tgen_no_memory(err);
-    *weight = tgen_json_weight(settings);
+    tensor->slice.start = tensor->dims + TGEN_MAX_AXES;
+    tensor->slice.count = tensor->slice.start + TGEN_MAX_AXES;
     tgen_params params;
     tgen_params_open(&params, settings, err);
     params.variables = job->variables;
@@ -241,6 +246,36 @@ tgen_status tgen_job_resolve_tensor(const tgen_job *job, tgen_recipe *recipe, co
     tgen_status status = tgen_params_close(&params);
     if (status != TGEN_OK)
         locate(job, tensor, &params, settings, err);
+    return status;
+}
+
+/* What alike tensors have in common, or NULL for one that stands alone. A setting of the tensor's
+ * own must apply where a default need not, so their number counts too. */
+static char *likeness(const tgen_job *job, const json_t *own, json_t *settings) {
+    if (job->draws || json_object_get(settings, "from") || json_object_get(settings, "key"))
+        return NULL;
+    json_t *both = json_pack("[Oi]", settings, (int)json_object_size(own));
+    char *text = json_dumps(both, JSON_COMPACT);
+    json_decref(both);
+    return text;
+}
+
+tgen_status tgen_job_resolve_tensor(const tgen_job *job, tgen_recipe *recipe, const json_t *numbers,
+                                    tgen_tensor *tensor, size_t *weight, tgen_error *err) {
+    const json_t *own = json_object_get(job->tensors, tensor->name);
+    json_t *settings = merge_settings(job, own);
+    if (!settings)
+        return tgen_no_memory(err);
+    char *text = likeness(job, own, settings);
+    const tgen_tensor *model = text ? tgen_alike_find(job->models, recipe, text, weight) : NULL;
+    tgen_status status = model ? tgen_tensor_follow(tensor, model, err)
+                               : read_settings(job, recipe, numbers, tensor, settings, err);
+    if (!model)
+        *weight = tgen_max(tgen_json_weight(settings), tgen_json_weight(tensor->resolved));
+    if (status == TGEN_OK && text && !model && !tensor->scale_pending &&
+        !tgen_alike_note(job->models, recipe, text, tensor))
+        status = tgen_no_memory(err);
+    free(text);
     json_decref(settings);
     return status;
 }

@@ -1,11 +1,15 @@
 #include "recipe/yaml_reader.h"
 
+#include "recipe/alike.h"
 #include "settings/json.h"
 
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <yaml.h>
+
+/* Beyond this many, tensors with equal entries share the first one, and its lines. */
+enum { SEPARATE_TENSORS = 2000 };
 
 struct tgen_yaml_place {
     const void *identity;
@@ -18,9 +22,11 @@ typedef struct {
     tgen_yaml *document;
     size_t capacity; /* of document->places */
     json_t *anchors; /* name -> [value, its count of values, its depth] */
-    size_t values;   /* so far */
-    int deepest;     /* since the current value began */
-    size_t line;     /* of a failure */
+    json_t *pool;    /* of tensors' entries */
+    bool in_tensors;
+    size_t values; /* so far */
+    int deepest;   /* since the current value began */
+    size_t line;   /* of a failure */
     tgen_error *err;
 } reader;
 
@@ -149,7 +155,17 @@ static tgen_status read_entry(reader *r, int depth, bool in_braces, const char *
                            "quote text that holds a comma",
                            key);
     json_t *value = NULL;
+    size_t places = r->document->place_count;
+    if (depth == 0)
+        r->in_tensors = tgen_text_same(key, "tensors");
     status = read_value(r, depth + 1, &value);
+    if (status == TGEN_OK && depth == 1 && r->in_tensors &&
+        json_object_size(mapping) >= SEPARATE_TENSORS) {
+        bool known;
+        value = tgen_alike_entry(r->pool, key, value, &known);
+        if (known)
+            r->document->place_count = places;
+    }
     if (status == TGEN_OK)
         status = json_object_set_nocheck(mapping, key, value) == 0
                      ? remember_line(r, tgen_json_identity(mapping, key), line)
@@ -265,7 +281,9 @@ tgen_status tgen_yaml_parse(tgen_yaml *document, const char *name, const char *t
         return tgen_no_memory(err);
     }
     yaml_parser_set_input_string(&r.parser, (const unsigned char *)text, size);
+    r.pool = json_object();
     tgen_status status = read_stream(&r);
+    json_decref(r.pool);
     if (r.parser.error == YAML_SCANNER_ERROR || r.parser.error == YAML_PARSER_ERROR)
         point_out_spaces(text, size, err);
     if (status != TGEN_OK)

@@ -113,7 +113,10 @@ static tgen_status find_job(const char **name, char path[2 * PATH_MAX], tgen_err
 static tgen_status read_request(const tgen_run *run, tgen_recipe **recipe, tgen_error *err) {
     const tgen_options *options = run->options;
     char path[2 * PATH_MAX];
-    tgen_request request = {options->job, options->flags, options->params, options->format};
+    tgen_request request = {.job_path = options->job,
+                            .flags = options->flags,
+                            .params = options->params,
+                            .format = options->format};
     tgen_status status = find_job(&request.job_path, path, err);
     if (status == TGEN_OK)
         status = tgen_recipe_build(&request, recipe, err);

@@ -97,7 +97,7 @@ static bool dump_scalar(FILE *out, const json_t *value) {
     return json_dumpf(value, out, JSON_ENCODE_ANY) == 0;
 }
 
-static bool dump(FILE *out, const json_t *value) {
+bool tgen_json_print(FILE *out, const json_t *value) {
     const char *key;
     const json_t *item;
     size_t index = 0;
@@ -105,7 +105,7 @@ static bool dump(FILE *out, const json_t *value) {
     if (json_is_array(value)) {
         fputc('[', out);
         json_array_foreach (value, index, item)
-            ok = ok && fputs(index ? "," : "", out) >= 0 && dump(out, item);
+            ok = ok && fputs(index ? "," : "", out) >= 0 && tgen_json_print(out, item);
         return ok && fputc(']', out) >= 0;
     }
     if (!json_is_object(value))
@@ -114,7 +114,7 @@ static bool dump(FILE *out, const json_t *value) {
     json_object_foreach ((json_t *)value, key, item) {
         json_t *name = json_string(key);
         ok = ok && fputs(index++ ? "," : "", out) >= 0 && dump_scalar(out, name) &&
-             fputc(':', out) >= 0 && dump(out, item);
+             fputc(':', out) >= 0 && tgen_json_print(out, item);
         json_decref(name);
     }
     return ok && fputc('}', out) >= 0;
@@ -126,7 +126,7 @@ char *tgen_json_dump(const json_t *value) {
     FILE *out = open_memstream(&text, &size);
     if (!out)
         return NULL;
-    bool ok = dump(out, value);
+    bool ok = tgen_json_print(out, value);
     if (fclose(out) == 0 && ok)
         return text;
     free(text);

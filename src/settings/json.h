@@ -33,5 +33,6 @@ size_t tgen_json_weight(const json_t *value);
 /* Compact text that is the same with every version of jansson, whose own reals are not. Caller
  * frees. NULL when memory runs out. */
 char *tgen_json_dump(const json_t *value);
+bool tgen_json_print(FILE *out, const json_t *value);
 
 #endif

@@ -16,8 +16,8 @@ static uint64_t draw(uint64_t limit) {
     return (state >> 33) % limit;
 }
 
-static tgen_array draw_array(void) {
-    tgen_array array = {.ndim = 1 + (int)draw(4), .item_bytes = 1U << draw(4)};
+static tgen_array draw_array(uint64_t *shape) {
+    tgen_array array = {.shape = shape, .ndim = 1 + (int)draw(4), .item_bytes = 1U << draw(4)};
     array.bytes = array.item_bytes;
     for (int axis = 0; axis < array.ndim; axis++)
         array.bytes *= array.shape[axis] = draw(10);
@@ -69,7 +69,7 @@ static json_t *work(const tgen_plan *plan, uint64_t slabs, unsigned char *visits
 static void stopped_runs_tile_the_array(void **state) {
     (void)state;
     for (int round = 0; round < ROUNDS; round++) {
-        tgen_array array = draw_array();
+        tgen_array array = draw_array((uint64_t[TGEN_MAX_AXES]){0});
         tgen_plan plan = {.arrays = (const tgen_array *[]){&array}, .array_count = 1};
         unsigned char visits[MOST_ITEMS] = {0};
         draw_chunks(&plan);
@@ -93,7 +93,7 @@ static void stopped_runs_tile_the_array(void **state) {
 static void turns_follow_the_file(void **state) {
     (void)state;
     for (int round = 0; round < ROUNDS; round++) {
-        tgen_array array = draw_array();
+        tgen_array array = draw_array((uint64_t[TGEN_MAX_AXES]){0});
         tgen_plan plan = {.arrays = (const tgen_array *[]){&array},
                           .array_count = 1,
                           .ranks = 3,
@@ -112,8 +112,10 @@ static void turns_follow_the_file(void **state) {
 
 static void the_largest_array_is_shared_evenly(void **state) {
     (void)state;
-    tgen_array array = {
-        .ndim = 2, .shape = {2, UINT64_C(1) << 62}, .item_bytes = 1, .bytes = TGEN_MAX_BYTES};
+    tgen_array array = {.ndim = 2,
+                        .shape = (uint64_t[TGEN_MAX_AXES]){2, UINT64_C(1) << 62},
+                        .item_bytes = 1,
+                        .bytes = TGEN_MAX_BYTES};
     tgen_plan plan = {.arrays = (const tgen_array *[]){&array}, .array_count = 1, .ranks = 100001};
     uint64_t total = 0, even = TGEN_MAX_BYTES / 100001;
     for (int rank = 0; rank < plan.ranks; rank++) {
@@ -134,7 +136,8 @@ static void spans_outside_the_array_are_refused(void **state) {
                                         "[[[-1],[1],0,1]]",
                                         "[7]",
                                         "{}"};
-    tgen_array array = {.ndim = 1, .shape = {10}, .item_bytes = 1, .bytes = 10};
+    tgen_array array = {
+        .ndim = 1, .shape = (uint64_t[TGEN_MAX_AXES]){10}, .item_bytes = 1, .bytes = 10};
     tgen_plan plan = {.arrays = (const tgen_array *[]){&array}, .array_count = 1, .ranks = 1};
     for (size_t i = 0; i < TGEN_COUNT_OF(lists); i++) {
         json_t *list = json_loads(lists[i], 0, NULL);
