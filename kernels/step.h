@@ -15,6 +15,9 @@ enum { TGEN_CHUNK = 2048 };
 #define TGEN_OP_NAME(name, ...) TGEN_OP_##name,
 typedef enum { TGEN_ALL_STEPS(TGEN_OP_NAME) TGEN_OP_COUNT } tgen_op;
 
+/* Whether a step reads its input's neighbouring chunks. */
+#define TGEN_READS_HALO(op) ((op) >= TGEN_OP_rotate_by_rope && (op) <= TGEN_OP_rotate_at_table)
+
 enum { TGEN_FEISTEL_ROUNDS = 8 };
 
 /* x -> scale x + shift, kept within [low, high] by the steps that say so. */
@@ -90,6 +93,20 @@ typedef struct tgen_step {
             double factor;
         } rope;
         tgen_rotation rotation;
+        struct {
+            tgen_rotation rotation;
+            uint64_t outer, batches; /* runs of positions that share a row of the list; its rows */
+            uint32_t list, channel;  /* where the list starts; the first channel that turns */
+            uint32_t listed;         /* all ones, or 0 where positions count along the axis */
+            float sense;             /* 1, or -1 for the inverse */
+        } placed;
+        struct {
+            uint32_t n, k;
+        } choice;
+        struct {
+            tgen_affine_f32 map; /* in the place of `f32` */
+            uint64_t width, listed;
+        } slots;
         struct {
             double low, above;  /* saturates outside [low, above), */
             uint64_t max;       /* to `low` or to this; */

@@ -99,7 +99,7 @@ TGEN_DEVICE void run_step(const pass_context &pass, const tgen_step *__restrict_
     using Row = row<Op>;
     uint64_t base = pass.number * PASS;
     const auto *in = (const typename Row::In *)__builtin_assume_aligned(from, 16);
-    if constexpr (Op == TGEN_OP_rotate_by_rope || Op == TGEN_OP_rotate_by_table)
+    if constexpr (TGEN_READS_HALO(Op))
         in = pass.job.halo + (base - pass.job.halo_first);
     auto *out = (typename Row::Out *)__builtin_assume_aligned(to, 16);
 #pragma unroll 1

@@ -11,5 +11,6 @@
 #include "kernels/steps/random.h"
 #include "kernels/steps/rope.h"
 #include "kernels/steps/scaled.h"
+#include "kernels/steps/serving.h"
 
 #endif

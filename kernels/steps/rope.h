@@ -39,18 +39,21 @@ typedef struct {
     int32_t partner; /* relative to the element; positive for the first of a pair */
 } tgen_rotor;
 
+TGEN_INLINE tgen_rotor tgen_rotor_of(const tgen_rotation *r, uint64_t row, int32_t channel) {
+    int32_t pairs = (int32_t)r->pairs;
+    int32_t interleaved = (int32_t)r->interleaved, distance = pairs + interleaved * (1 - pairs);
+    int32_t second = (channel & interleaved) | ((channel >= pairs ? 1 : 0) & ~interleaved);
+    int32_t rotated = channel < 2 * pairs ? -1 : 0;
+    tgen_rotor rotor = {row, (uint32_t)(((channel - second * distance) >> interleaved) & rotated),
+                        (distance - 2 * second * distance) & rotated};
+    return rotor;
+}
+
 TGEN_INLINE tgen_rotor tgen_rotor_at(const tgen_rotation *r, tgen_at at) {
     tgen_split head = tgen_divide(at, r->head);
     uint64_t position =
         tgen_divide(tgen_divide(head.quotient, r->inner).quotient, r->length).remainder;
-    int32_t channel = (int32_t)head.remainder, pairs = (int32_t)r->pairs;
-    int32_t interleaved = (int32_t)r->interleaved, distance = pairs + interleaved * (1 - pairs);
-    int32_t second = (channel & interleaved) | ((channel >= pairs ? 1 : 0) & ~interleaved);
-    int32_t rotated = channel < 2 * pairs ? -1 : 0;
-    tgen_rotor rotor = {r->first + position,
-                        (uint32_t)(((channel - second * distance) >> interleaved) & rotated),
-                        (distance - 2 * second * distance) & rotated};
-    return rotor;
+    return tgen_rotor_of(r, r->first + position, (int32_t)head.remainder);
 }
 
 /* The partner may lie in the next or the previous chunk, which back ends keep beside this one. */
@@ -91,6 +94,47 @@ TGEN_STEP(rotate_by_table, double, double) {
     int32_t k = (int32_t)((uint32_t)(rotor.row - r->first) * (uint32_t)r->pairs + rotor.pair);
     out[0] = tgen_rotate(r, rotor, in[0], (in - at.i)[(int32_t)at.i + rotor.partner], cosines[k],
                          sines[k]);
+}
+
+/* The next two take any channels, and positions from a list. Their tables go on, from the double
+ * at `list`, with the place of each pair's section among the positions, and then the positions. */
+TGEN_INLINE tgen_rotor tgen_placed_rotor_at(const tgen_step *step, tgen_at at) {
+    const tgen_rotation *r = &step->placed.rotation;
+    const double *sections = (const double *)step->table + step->placed.list;
+    tgen_split head = tgen_divide(at, r->head);
+    tgen_split along = tgen_divide(tgen_divide(head.quotient, r->inner).quotient, r->length);
+    uint64_t batch =
+        tgen_divide(tgen_divide(along.quotient, step->placed.outer).quotient, step->placed.batches)
+            .remainder;
+    int32_t channel = (int32_t)head.remainder - (int32_t)step->placed.channel;
+    tgen_rotor rotor = tgen_rotor_of(r, 0, channel < 0 ? 2 * (int32_t)r->pairs : channel);
+    uint32_t place = (uint32_t)(batch * r->length + along.remainder) & step->placed.listed;
+    double position =
+        sections[(int32_t)r->pairs + (int32_t)sections[(int32_t)rotor.pair] + (int32_t)place];
+    rotor.row = r->first + tgen_f64_to_i52(position) +
+                (along.remainder & ((uint64_t)(step->placed.listed & 1) - 1));
+    return rotor;
+}
+
+TGEN_STEP(rotate_at_rope, double, double) {
+    const tgen_rotation *r = &step->placed.rotation;
+    const double *turns = (const double *)step->table;
+    tgen_rotor rotor = tgen_placed_rotor_at(step, at);
+    int32_t k = 2 * (int32_t)rotor.pair;
+    tgen_sincos_f64 t =
+        tgen_turns_f64(tgen_phase(tgen_u64_to_f64(rotor.row), turns[k], turns[k + 1]));
+    out[0] = tgen_rotate(r, rotor, in[0], (in - at.i)[(int32_t)at.i + rotor.partner],
+                         tgen_as_stored(r, r->factor * t.cos),
+                         tgen_as_stored(r, r->factor * t.sin) * step->placed.sense);
+}
+
+TGEN_STEP(rotate_at_table, double, double) {
+    const tgen_rotation *r = &step->placed.rotation;
+    const double *cosines = (const double *)step->table, *sines = cosines + step->placed.list / 2;
+    tgen_rotor rotor = tgen_placed_rotor_at(step, at);
+    int32_t k = (int32_t)((uint32_t)(rotor.row - r->first) * (uint32_t)r->pairs + rotor.pair);
+    out[0] = tgen_rotate(r, rotor, in[0], (in - at.i)[(int32_t)at.i + rotor.partner], cosines[k],
+                         sines[k] * step->placed.sense);
 }
 
 #endif

@@ -45,6 +45,11 @@
     X(random_wave,       1,  1, double,   double,    1, ONCE)         \
     X(rotate_by_rope,    1,  0, double,   double,    1, ONCE)         \
     X(rotate_by_table,   1,  0, double,   double,    1, ONCE)         \
+    X(rotate_at_rope,    1,  0, double,   double,    1, ONCE)         \
+    X(rotate_at_table,   1,  0, double,   double,    1, ONCE)         \
+    /* serving.h */                                                   \
+    X(choice,            1,  0, uint64_t, uint64_t,  1, ONCE)         \
+    X(slot_normal,       4,  0, float,    float,     4, ONCE)         \
     /* modify.h */                                                    \
     X(replace_32,        1,  1, uint32_t, uint32_t,  1, ONCE)         \
     X(replace_64,        1,  1, uint64_t, uint64_t,  1, ONCE)         \

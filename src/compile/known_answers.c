@@ -5,6 +5,10 @@
 #define ONE(keys) "{dims: [1043, 96], seed: 7, " keys "}"
 #define FAR(keys) "{dims: [3Ti, 96], slice: '45812984000:45812985043', seed: 7, " keys "}"
 #define SECOND(keys) ONE("engine: 'xorshift:version=2', " keys)
+#define PLACED(table, how)                                                                         \
+    "{seed: 7, tensors: {x: {dims: [3, 71, 5, 96], dtype: f16, dist: normal}, t: {dims: [80, "     \
+    "64], " table "}, p: {dims: [3, 3, 71], dtype: i32, dist: 'int:max=80'}, y: {from: x, "        \
+    "rotate: {table: t, positions: p, " how "}}}}"
 #define ROTATED(table, how)                                                                        \
     "{seed: 7, tensors: {x: {dims: [3, 71, 5, 96], dtype: f16, dist: normal}, t: {dims: [80, "     \
     "64], " table "}, y: {from: x, rotate: {table: t, " how "}}}}"
@@ -145,6 +149,15 @@ const tgen_known_answer tgen_known_answers[] = {
     {"rotated half", ROTATED("dtype: bf16, dist: rope", "offset: 9"), 0x4a2e8b070a0ded98},
     {"rotated by ck", ROTATED("dist: rope-random, engine: ck", "pairing: interleaved"),
      0xa9157404eda1f3c0},
+    {"rotated at positions",
+     PLACED("dtype: bf16, dist: rope", "channels: '32:96', sections: [8, 12, 12]"),
+     0x7d30ec5c7566d338},
+    {"rotated back at positions",
+     PLACED("dist: rope-random", "inverse: true, sections: [12, 10, 10], order: interleaved"),
+     0x5e7a8bfe47f00ee4},
+    {"choice", ONE("dtype: i32, dist: 'choice:n=256'"), 0xf088c90d3ea24779},
+    {"batch", ONE("dtype: bf16, dist: 'batch:part=dense,sequences=9,tokens=643,cached=400'"),
+     0x5ce4c7ff94995929},
     {"v2 bits u32", SECOND("dtype: u32, dist: bits"), 0xbbeca7849fd59457},
     {"v2 uniform f32", SECOND("dist: uniform"), 0x054f891df162235c},
     {"v2 normal f32", SECOND("dist: normal"), 0xef2b6e3f172d038a},

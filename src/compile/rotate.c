@@ -5,6 +5,7 @@
 #include "compile/dist/rope.h"
 #include "compile/replay/replay.h"
 #include "compile/rope_frequencies.h"
+#include "compile/rotate_positions.h"
 #include "kernels/cpu/cpu.h"
 
 #include <float.h>
@@ -20,7 +21,8 @@ static bool build_other(tgen_builder *builder, const char *key, tgen_builder *ot
     return tgen_param_check(builder->params, key, status, &cause);
 }
 
-static tgen_rotation read_rotation(const tgen_builder *builder, bool table_is_cks) {
+static tgen_rotation read_rotation(const tgen_builder *builder, bool table_is_cks,
+                                   tgen_positions *positions) {
     static const char *const arithmetics[] = {"f64", "ck", NULL};
     static const char *const pairings[] = {"half", "interleaved", NULL};
     const tgen_tensor *tensor = builder->tensor, *table = tensor->table;
@@ -46,15 +48,17 @@ static tgen_rotation read_rotation(const tgen_builder *builder, bool table_is_ck
                            "its rotary dim is %" PRIu64 ", so the last axis must be from that to "
                            "2^30, not %" PRIu64,
                            table->dims[1], tensor->dims[last]);
-    if (builder->elements > 0 && r.first + r.length > table->dims[0])
+    tgen_positions_read(positions, builder, &rotate, axis, &r);
+    if (builder->elements > 0 && r.first + positions->rows > table->dims[0])
         tgen_params_refuse(&rotate, "table", "it has %" PRIu64 " rows, and %" PRIu64 " are needed",
-                           table->dims[0], r.first + r.length);
+                           table->dims[0], r.first + positions->rows);
     tgen_params_close(&rotate);
     return r;
 }
 
 /* A RoPE table's entries are computed where they are needed, so it can have any length. */
-static void add_computed(tgen_builder *builder, const tgen_builder *table, tgen_rotation r) {
+static void add_computed(tgen_builder *builder, const tgen_builder *table, tgen_rotation r,
+                         const tgen_positions *positions) {
     const tgen_step *rope = &table->program->steps[0];
     const tgen_target *stored = &table->target;
     r.first += rope->rope.start;
@@ -62,10 +66,11 @@ static void add_computed(tgen_builder *builder, const tgen_builder *table, tgen_
     r.table_bits = (uint32_t)stored->type->bits;
     r.table_type = tgen_minifloat_of(r.table_bits < 32 ? stored->type : tgen_dtype_find("bf16"),
                                      stored->saturate);
-    tgen_step *step = tgen_add_step(builder, TGEN_OP_rotate_by_rope);
+    tgen_step *step =
+        tgen_add_step(builder, positions->plain ? TGEN_OP_rotate_by_rope : TGEN_OP_rotate_at_rope);
     step->rotation = r;
     const double *columns = rope->table;
-    double *turns = tgen_add_table(builder, step, 2 * r.pairs * sizeof *turns);
+    double *turns = tgen_positions_add_table(positions, builder, step, 2 * r.pairs);
     for (uint64_t i = 0; turns && i < rope->rope.width; i++) {
         uint64_t pair = tgen_layout_column(table->layout, r.pairs, 0, i).pair;
         turns[2 * pair] = columns[i];
@@ -101,16 +106,19 @@ static tgen_status list_array(const tgen_array *array, tgen_layout layout, const
 }
 
 /* Any other table's entries are listed beforehand. */
-static void add_listed(tgen_builder *builder, const tgen_builder *table, tgen_rotation r) {
-    if (r.length > MAX_LISTED_PAIRS / r.pairs)
+static void add_listed(tgen_builder *builder, const tgen_builder *table, tgen_rotation r,
+                       const tgen_positions *positions) {
+    if (positions->rows > MAX_LISTED_PAIRS / r.pairs)
         tgen_params_refuse(
             builder->params, "rotate",
             "at most 2^22 angles can be used of a table that is not rope rounded to nearest");
-    tgen_step *step = tgen_add_step(builder, TGEN_OP_rotate_by_table);
+    tgen_step *step = tgen_add_step(builder, positions->plain ? TGEN_OP_rotate_by_table
+                                                              : TGEN_OP_rotate_at_table);
     step->rotation = r;
+    r.length = positions->rows;
     if (builder->checking || builder->params->status != TGEN_OK)
         return;
-    double *list = tgen_add_table(builder, step, 2 * r.length * r.pairs * sizeof *list);
+    double *list = tgen_positions_add_table(positions, builder, step, 2 * r.length * r.pairs);
     tgen_error cause;
     for (int i = 0; list && i < table->tensor->array_count; i++)
         tgen_param_check(builder->params, "rotate",
@@ -126,7 +134,7 @@ static bool is_own_table(const tgen_builder *table) {
            tensor->dims[1] <= TGEN_MAX_ROTARY_DIM && tensor->dtype->kind == TGEN_KIND_FLOAT;
 }
 
-static void rotate_by(tgen_builder *builder, tgen_builder *table) {
+static void rotate_by(tgen_builder *builder, tgen_builder *table, tgen_positions *positions) {
     if (is_own_table(table))
         table->layout = TGEN_LAYOUT_FUSED;
     if (table->layout >= TGEN_LAYOUT_ANGLE)
@@ -134,7 +142,8 @@ static void rotate_by(tgen_builder *builder, tgen_builder *table) {
                            "'%.200s' is no table of cosines and sines: rope, rope-random, or "
                            "float values of dims ROWS,ROTARY_DIM",
                            table->tensor->name);
-    tgen_rotation r = read_rotation(builder, table->program->engine.kind == TGEN_ENGINE_MT19937);
+    tgen_rotation r =
+        read_rotation(builder, table->program->engine.kind == TGEN_ENGINE_MT19937, positions);
     tgen_builder source = {.tensor = builder->tensor->from, .program = builder->program};
     if (!build_other(builder, "from", &source))
         return;
@@ -144,9 +153,9 @@ static void rotate_by(tgen_builder *builder, tgen_builder *table) {
 
     builder->program->halo = builder->program->count;
     if (table->program->steps[0].op == TGEN_OP_rope && table->target.rounding == TGEN_ROUND_NEAREST)
-        add_computed(builder, table, r);
+        add_computed(builder, table, r, positions);
     else
-        add_listed(builder, table, r);
+        add_listed(builder, table, r, positions);
     /* Rounding may have doubled either operand. */
     double reach = 8 * fmax(-source.low, source.high) * fmax(-table->low, table->high);
     tgen_yield(builder, TGEN_FORM_F64, -reach, reach);
@@ -158,7 +167,9 @@ static void rotate_by(tgen_builder *builder, tgen_builder *table) {
 void tgen_add_rotation(tgen_builder *builder) {
     tgen_program program = {0};
     tgen_builder table = {.tensor = builder->tensor->table, .program = &program};
+    tgen_positions positions = {0};
     if (build_other(builder, "rotate", &table))
-        rotate_by(builder, &table);
+        rotate_by(builder, &table, &positions);
+    tgen_positions_free(&positions);
     tgen_program_free_tables(&program);
 }

@@ -21,6 +21,8 @@ static const distribution distributions[] = {
     {"zipf", tgen_dist_zipf, true},
     {"permutation", tgen_dist_permutation, true},
     {"offsets", tgen_dist_offsets, false},
+    {"choice", tgen_dist_choice, false},
+    {"batch", tgen_dist_batch, false},
     {"const", tgen_dist_const, true},
     {"values", tgen_dist_values, true},
     {"iota", tgen_dist_iota, true},

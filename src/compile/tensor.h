@@ -21,6 +21,8 @@ typedef struct tgen_tensor {
      * `arrays`, and `resolved` has its key. */
     const struct tgen_tensor *model;
     const struct tgen_tensor *from, *table; /* of a rotated tensor, else NULL */
+    const struct tgen_tensor *positions;    /* of a rotated tensor that names them, else NULL */
+    json_t *sections;                       /* of a table whose config has M-RoPE, else NULL */
     json_t *resolved;                       /* this tensor's object in the recipe's JSON */
 
     /* Set by tgen_tensor_lay_out. */

@@ -81,13 +81,14 @@ static tgen_status expand_references(const tgen_job *job, json_t *settings, uint
     if (status == TGEN_OK)
         status = expand_reference(job, settings, "from", index, count, err);
     json_t *rotate = json_object_get(settings, "rotate");
-    const char *table = json_string_value(json_object_get(rotate, "table"));
-    if (status != TGEN_OK || !table || !strchr(table, '{'))
+    if (status != TGEN_OK || !json_is_object(rotate))
         return status;
     rotate = json_copy(rotate);
     if (json_object_set_new(settings, "rotate", rotate) != 0)
         return tgen_no_memory(err);
-    return expand_reference(job, rotate, "table", index, count, err);
+    status = expand_reference(job, rotate, "table", index, count, err);
+    return status == TGEN_OK ? expand_reference(job, rotate, "positions", index, count, err)
+                             : status;
 }
 
 static tgen_status add_tensor(tgen_job *job, const char *name, json_t *settings, json_t *entry,
@@ -201,6 +202,7 @@ static tgen_status read_outline(tgen_job *job, json_t **params_section, json_t *
     job->files = json_incref(tgen_param_value(&top, "files"));
     *params_section = job->stored ? NULL : tgen_param_value(&top, "params");
     job->shards = tgen_shards_read(job, &top);
+    job->params_from = job->stored ? NULL : tgen_param_value(&top, "params_from");
     *tensors = tgen_param_value(&top, "tensors");
     if (*tensors && !json_is_object(*tensors))
         tgen_params_refuse(&top, "tensors", "needs a mapping of names to settings, not %s",

@@ -209,6 +209,7 @@ void tgen_recipe_free(tgen_recipe *recipe) {
         if (tensor->model)
             continue;
         json_decref(tensor->resolved);
+        json_decref(tensor->sections);
         free(tensor->dims);
         free(tensor->key);
     }

@@ -2,7 +2,7 @@
 
 #include "base/size.h"
 #include "compile/rope_frequencies.h"
-#include "recipe/rope_models.h"
+#include "recipe/rope_reader.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -12,12 +12,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#define LONGEST "max_position_embeddings"
-#define ORIGINAL "original_max_position_embeddings"
-#define FRACTION "partial_rotary_factor"
-
 /* The keys that each type takes from a config's RoPE object; `required` counts the first ones. */
-typedef struct {
+typedef struct rope_type {
     const char *name;
     bool has_lengths;
     int required;
@@ -38,43 +34,7 @@ static const rope_type types[] = {
     {"proportional", false, 0, {"factor"}},
 };
 
-typedef struct {
-    json_t *top;  /* the config, or its text_config */
-    json_t *rope; /* the RoPE object of the layer type; may be NULL */
-    const char *layer;
-    const tgen_rope_model *model;
-    const rope_type *type;
-    tgen_params keys; /* `given` is the result; it also holds the first failure */
-    json_t *defaults; /* the set of keys whose value the config did not give */
-} reader;
-
-#define refuse(in, ...) tgen_params_refuse(&(in)->keys, NULL, __VA_ARGS__)
-
-/* A null counts as absent. */
-static json_t *get(const json_t *object, const char *key) {
-    json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NULL : value;
-}
-
-static json_t *either(json_t *first, json_t *second) { return first ? first : second; }
-
-static bool is(const char *text, const char *word) { return text && strcmp(text, word) == 0; }
-
-/* A positive number, or `fallback` when the key is absent. */
-static double number(reader *in, const json_t *object, const char *key, double fallback) {
-    json_t *value = get(object, key);
-    if (json_number_value(value) > 0)
-        return json_number_value(value);
-    if (value)
-        refuse(in, "%s must be a positive number", key);
-    return fallback;
-}
-
-/* Sets a key of the result, and takes the reference. A NULL value is a failed allocation. */
-static void put(reader *in, json_t *object, const char *key, json_t *value) {
-    if (json_object_set_new(object, key, value) != 0)
-        tgen_params_no_memory(&in->keys);
-}
+typedef tgen_rope_reader reader;
 
 static void copy(reader *in, const char *key, json_t *value) {
     if (value)
@@ -91,7 +51,7 @@ static double or_default(reader *in, const char *key, double given, double fallb
     return fallback;
 }
 
-static bool has_layer_types(json_t *rope) {
+bool tgen_rope_has_layer_types(json_t *rope) {
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach (rope, key, value) {
@@ -141,7 +101,7 @@ static void find_rope_object(reader *in) {
     unsigned quirks = in->model->quirks;
     if (in->rope && !json_is_object(in->rope)) {
         refuse(in, "%s must be an object", in->rope == old ? "rope_scaling" : "rope_parameters");
-    } else if (has_layer_types(in->rope)) {
+    } else if (tgen_rope_has_layer_types(in->rope)) {
         pick_nested_layer(in);
     } else if (quirks & TGEN_MODEL_OWN_LAYERS) {
         refuse(in, "this model needs rope_parameters with an object for each layer type");
@@ -160,8 +120,9 @@ static void find_rope_object(reader *in) {
 static void read_type(reader *in) {
     json_t *given = either(get(in->rope, "rope_type"), get(in->rope, "type"));
     const char *name = given ? json_string_value(given) : "default";
-    if (in->model->quirks & TGEN_MODEL_AXIAL)
-        name = "axial";
+    if (is(name, "mrope") &&
+        (get(in->rope, "mrope_section") || model_is(in, "qwen2_vl_text qwen2_5_vl_text")))
+        name = "default"; /* its sections choose positions, not frequencies */
     if ((in->model->quirks & TGEN_MODEL_LONGROPE) && (is(name, "su") || is(name, "yarn")))
         name = "longrope";
     for (size_t row = 0; row < TGEN_COUNT_OF(types); row++)
@@ -170,7 +131,7 @@ static void read_type(reader *in) {
     if (!is(name, in->type->name))
         refuse(in,
                "RoPE type '%s' is not supported; the types are default, linear, dynamic, yarn, "
-               "llama3, longrope and proportional",
+               "llama3, longrope and proportional; else " BY_HAND,
                name ? name : "(not a string)");
     put(in, in->keys.given, "type", json_string(in->type->name));
 }
@@ -190,11 +151,6 @@ static void read_base(reader *in) {
 }
 
 static void read_scaling(reader *in) {
-    /* Vendors' keys that change the table in ways of their own. */
-    static const char *const foreign[] = {"short_mscale", "long_mscale", "alpha"};
-    for (size_t k = 0; k < TGEN_COUNT_OF(foreign); k++)
-        if (get(in->rope, foreign[k]))
-            refuse(in, "RoPE scaling with %s is not supported", foreign[k]);
     for (int k = 0; in->type->keys[k]; k++) {
         const char *key = in->type->keys[k];
         if (k < in->type->required && !get(in->rope, key))
@@ -238,10 +194,14 @@ static double read_head_dim(reader *in) {
         return of_layer;
     if (given > 0 || fallback != 0)
         return or_default(in, "head_dim", given, fallback);
-    if (!get(in->top, "hidden_size") || !get(in->top, "num_attention_heads"))
-        refuse(in, "the config gives neither head_dim, nor hidden_size and num_attention_heads");
-    return floor(number(in, in->top, "hidden_size", 1) /
-                 number(in, in->top, "num_attention_heads", 1));
+    bool whole = get(in->top, "hidden_size") && get(in->top, "num_attention_heads");
+    if (!whole && !model_is(in, "llama mistral")) /* LLaVA leaves out what equals their defaults */
+        refuse(
+            in,
+            "the config gives neither head_dim, nor hidden_size and num_attention_heads; " BY_HAND);
+    double size = floor(number(in, in->top, "hidden_size", 4096) /
+                        number(in, in->top, "num_attention_heads", 32));
+    return whole ? size : or_default(in, "head_dim", 0, size);
 }
 
 static double read_fraction(reader *in) {
@@ -255,8 +215,22 @@ static double read_fraction(reader *in) {
     return fraction;
 }
 
-static uint64_t read_rotary_dim(reader *in, double head_dim, double fraction) {
-    double width = floor(head_dim * fraction);
+/* The channels that turn. `rotary_dim` stands in for the fraction, or must agree with it. */
+static double read_width(reader *in, double head_dim, double *fraction) {
+    double implied = floor(head_dim * *fraction);
+    bool has_default = model_is(in, "gptj codegen") && !json_object_get(in->top, "rotary_dim");
+    double width = number(in, in->top, "rotary_dim", has_default ? 64 : implied);
+    if (width == implied)
+        return width;
+    if (!get(in->defaults, FRACTION) || model_is(in, "minimax_m3_vl_text") || width > head_dim)
+        refuse(in, "rotary_dim is %g, but head_dim and " FRACTION " give %g; " BY_HAND, width,
+               implied);
+    json_object_del(in->defaults, FRACTION);
+    *fraction = width / head_dim;
+    return width;
+}
+
+static uint64_t read_rotary_dim(reader *in, double head_dim, double fraction, double width) {
     if (is(in->type->name, "proportional")) {
         width = head_dim;
         put(in, in->keys.given, FRACTION, json_real(fraction));
@@ -286,13 +260,15 @@ static void print_setting(FILE *line, const reader *in, const char *key, const j
 }
 
 /* NULL when memory runs out. */
-static json_t *describe(const reader *in, uint64_t rotary_dim, double head_dim, double fraction) {
+static json_t *describe(const reader *in, const tgen_rope_config *config, double head_dim,
+                        double fraction) {
     char *text = NULL;
     size_t size = 0;
     FILE *line = open_memstream(&text, &size);
     if (!line)
         return NULL;
-    fprintf(line, "rotary_dim=%d, head_dim=%g%s", (int)rotary_dim, head_dim, mark(in, "head_dim"));
+    fprintf(line, "rotary_dim=%d, head_dim=%g%s", (int)config->rotary_dim, head_dim,
+            mark(in, "head_dim"));
     if (!get(in->keys.resolved, FRACTION))
         fprintf(line, ", " FRACTION "=%g%s", fraction, mark(in, FRACTION));
     const char *key = NULL;
@@ -300,18 +276,29 @@ static json_t *describe(const reader *in, uint64_t rotary_dim, double head_dim, 
     json_object_foreach (in->keys.resolved, key, value) {
         print_setting(line, in, key, value);
     }
+    if (config->sections) {
+        fputs(", sections=", line);
+        json_dumpf(get(config->sections, "sections"), line, JSON_COMPACT);
+        fprintf(line, ", order=%s", json_string_value(get(config->sections, "order")));
+    } else if (get(in->rope, "mrope_section")) {
+        fputs("; its mrope_section has an order that rotate lacks", line);
+    }
     json_t *note = fclose(line) == 0 ? json_string(text) : NULL;
     free(text);
     return note;
 }
 
 static void resolve(reader *in, tgen_rope_config *config) {
+    tgen_rope_respell(in, config);
     find_rope_object(in);
     read_type(in);
+    tgen_rope_check_keys(in);
     read_base(in);
     read_scaling(in);
     double head_dim = read_head_dim(in), fraction = read_fraction(in);
-    config->rotary_dim = read_rotary_dim(in, head_dim, fraction);
+    double width = read_width(in, head_dim, &fraction);
+    tgen_rope_check_evidence(in);
+    config->rotary_dim = read_rotary_dim(in, head_dim, fraction, width);
 
     /* Checked now, a bad value is blamed on the config; this also settles the type's defaults. */
     double turns[TGEN_MAX_ROTARY_DIM];
@@ -319,19 +306,25 @@ static void resolve(reader *in, tgen_rope_config *config) {
     if (in->keys.status != TGEN_OK)
         return;
     config->keys = json_incref(in->keys.given);
-    config->note = describe(in, config->rotary_dim, head_dim, fraction);
+    tgen_rope_read_attention(in, config, head_dim);
+    config->note = describe(in, config, head_dim, fraction);
     if (!config->note)
         tgen_params_no_memory(&in->keys);
 }
 
 static tgen_status resolve_root(tgen_rope_config *config, json_t *root, const char *layer,
                                 tgen_error *err) {
-    reader in = {.top = either(get(root, "text_config"), root), .layer = layer, .type = types};
+    root = either(get(root, "thinker_config"), root);
+    json_t *inner = either(get(root, "llm_config"), get(root, "language_config"));
+    if (get(root, "num_attention_heads") || get(root, "head_dim"))
+        inner = NULL;
+    reader in = {.top = either(get(root, "text_config"), either(inner, root)),
+                 .layer = layer,
+                 .type = types};
     if (!json_is_object(in.top))
         return tgen_refuse(err, "a model's config, and its text_config, must be a JSON object");
-    const char *model_type =
-        json_string_value(either(get(in.top, "model_type"), get(root, "model_type")));
-    in.model = tgen_rope_model_find(model_type ? model_type : "");
+    in.model_type = json_string_value(either(get(in.top, "model_type"), get(root, "model_type")));
+    in.model = tgen_rope_model_find(in.model_type ? in.model_type : "");
     json_t *keys = json_object();
     if (!keys)
         return tgen_no_memory(err);
@@ -426,6 +419,8 @@ tgen_status tgen_rope_config_read(tgen_rope_config *config, const char *path, co
 
 void tgen_rope_config_free(tgen_rope_config *config) {
     json_decref(config->keys);
+    json_decref(config->sections);
+    json_decref(config->params);
     json_decref(config->note);
     *config = (tgen_rope_config){0};
 }

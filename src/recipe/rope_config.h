@@ -9,9 +9,12 @@
 enum { TGEN_MAX_CONFIG_BYTES = 16 << 20 };
 
 typedef struct {
-    json_t *keys;        /* base, type and that type's own keys; never name, layout or start */
-    uint64_t rotary_dim; /* the table's last dimension: even, and at least 2 */
-    json_t *note;        /* a string: one line of the resolved values, with defaults marked */
+    json_t *keys;          /* base, type and that type's own keys; never name, layout or start */
+    uint64_t rotary_dim;   /* the table's last dimension: even, and at least 2 */
+    double most_positions; /* beyond which the model scales in a way of its own; or 0 */
+    json_t *sections;      /* M-RoPE's {sections, order}, as `rotate` spells them; or NULL */
+    json_t *params;        /* what is known of the attention around it: heads, pairing, ... */
+    json_t *note;          /* a string: one line of the resolved values, with defaults marked */
 } tgen_rope_config;
 
 /* `layer` picks a layer type, such as "full_attention", and may be NULL. On success the caller

@@ -9,8 +9,19 @@ static const tgen_rope_model generic = {"", 1e4, 1, .head_dim = 0};
 static const tgen_rope_model models[] = {
     {"eomt_dinov3 efficientloftr llama4_vision_model musicflamingo pixtral mlcd mlcd_vision_model "
      "sam3_vit_model gemma4_vision kimi_k25_vision minimax_m3_vl_vision muse_glimmer_vision "
-     "paddleocr_vl_vision step3p5_vision video_llama_3_vision",
-     1e4, 1, .head_dim = 0, .quirks = TGEN_MODEL_AXIAL},
+     "paddleocr_vl_vision step3p5_vision video_llama_3_vision dinov3_vit sapiens2 vjepa2 "
+     "cohere_compass_text glm5_next_text jamba kimi_linear nemotron_h zamba",
+     1e4, 1, .head_dim = 0, .quirks = TGEN_MODEL_NO_SEQUENCE},
+    {"arcee aria_text blt_patcher chameleon codegen cohere2 cohere2_moe dbrx deepseek_ocr2_encoder "
+     "deepseek_ocr2_text diffllama doge dots1 esm esmc eurobert exaone4 exaone_moe falcon "
+     "falcon_h1 glm4v_text glm_image_text glm_ocr_text gpt_neox_japanese gptj granite "
+     "granite4_vision_text granite_swa granitemoe granitemoe_swa granitemoehybrid granitemoeshared "
+     "hunyuan_v1_dense hunyuan_v1_moe hunyuan_vl_text hyperclovax idefics jais2 "
+     "kyutai_speech_to_text lasr_encoder llama mimi ministral mistral moshi nanochat olmo olmo2 "
+     "olmo_hybrid olmoe qwen qwen2 qwen2_moe qwen3_moe qwen3_omni_moe_talker_text roformer "
+     "starcoder2 voxtral_realtime_text",
+     1e4, 1, .head_dim = 0},
+    {"chatglm", 1e4, 0.5, .head_dim = 0},
     {"nomic_bert", 1e3, 1, .head_dim = 0},
     {"qwen3_5_moe_text qwen3_5_text qwen3_next", 1e4, 0.25, .head_dim = 256},
     {"gpt_neox stablelm", 1e4, 0.25, .head_dim = 0},
@@ -26,7 +37,7 @@ static const tgen_rope_model models[] = {
     {"zamba2", 1e4, 1, .head_dim = -1, .head_alias = "attention_head_dim"},
     {"gemma gemma2 qwen4_exp_text t5_gemma_module vaultgemma", 1e4, 1, .head_dim = 256},
     {"axk2 minicpm3", 1e4, 1, .head_dim = 32},
-    {"axk1 deepseek_v2 deepseek_v3 deepseek_v32 glm4_moe_lite glm_moe_dsa hy_v4 neucodec "
+    {"axk1 deepseek_v2 deepseek_v3 deepseek_v32 glm4_moe_lite glm_moe_dsa hy_v4 kimi_k2 neucodec "
      "qwen2_5_omni_dit voxtral_realtime_encoder xcodec2 youtu",
      1e4, 1, .head_dim = 64},
     {"timesfm2_5", 1e4, 1, .head_dim = 80},
@@ -38,7 +49,8 @@ static const tgen_rope_model models[] = {
     {"ernie4_5 llama4_text muse_glimmer_assistant paddleocr_vl_text qwen3_vl_text", 5e5, 1,
      .head_dim = 128},
     {"bitnet blt blt_global_transformer blt_local_decoder blt_local_encoder cohere csm "
-     "csm_depth_decoder_model ernie4_5_moe ernie4_5_vl_moe_text evolla flex_olmo mllama_text_model "
+     "csm_depth_decoder_model ernie4_5_moe ernie4_5_vl_moe_text evolla EvollaModel flex_olmo "
+     "mllama_text_model "
      "qwen3_vl_moe_text",
      5e5, 1, .head_dim = 0},
     {"qwen2_5_omni_talker solar_open", 1e6, 1, .head_dim = 128},
@@ -68,7 +80,7 @@ static const tgen_rope_model models[] = {
     {"deepseek_v4", 0, 0.125, .head_dim = 512, .quirks = TGEN_MODEL_OWN_LAYERS | TGEN_MODEL_LATENT},
 };
 
-static bool lists(const char *words, const char *name) {
+bool tgen_rope_lists(const char *words, const char *name) {
     size_t length = strlen(name);
     for (const char *word = words; *word; word += strspn(word, " ")) {
         size_t size = strcspn(word, " ");
@@ -82,7 +94,9 @@ static bool lists(const char *words, const char *name) {
 
 const tgen_rope_model *tgen_rope_model_find(const char *model_type) {
     for (size_t row = 0; row < TGEN_COUNT_OF(models); row++)
-        if (lists(models[row].model_types, model_type))
+        if (tgen_rope_lists(models[row].model_types, model_type))
             return &models[row];
     return &generic;
 }
+
+bool tgen_rope_model_is_known(const tgen_rope_model *model) { return model != &generic; }

@@ -5,6 +5,7 @@
 #include "recipe/job.h"
 #include "recipe/names.h"
 #include "recipe/rope_config.h"
+#include "recipe/rope_job.h"
 #include "recipe/shape.h"
 #include "settings/json.h"
 #include "settings/keys.h"
@@ -101,6 +102,11 @@ static void read_rotation(const tgen_job *job, const tgen_recipe *recipe, const 
         tensor->table = find_tensor(job, recipe, numbers, params, "rotate", table);
     else
         tgen_params_refuse(params, "rotate", "`from` needs one such as {table: rope, axis: 1}");
+    const char *positions = tgen_json_to_text(peek(rotate, "positions"), &buffer);
+    if (positions)
+        tensor->positions = find_tensor(job, recipe, numbers, params, "rotate", positions);
+    if (tensor->from && tensor->from->ndim == 3 && !peek(rotate, "axis"))
+        tgen_rope_notice_axis(recipe->notes, tensor, params);
     json_decref(rotate);
     if (!tensor->from)
         return;
@@ -172,6 +178,7 @@ static void apply_config(tgen_rope_config *config, json_t *dist, tgen_tensor *te
                            "the config's rotary dim is %" PRIu64 ", not %" PRIu64
                            "; give only the positions",
                            config->rotary_dim, tensor->dims[1]);
+    tgen_rope_check_length(config, keys, tensor, params);
     if (params->status != TGEN_OK)
         json_decref(keys);
     else if (json_object_set_new(params->given, "dist", keys) != 0)
@@ -188,6 +195,7 @@ static void resolve_config(const tgen_job *job, tgen_recipe *recipe, tgen_tensor
     if (name && tgen_text_same(name, "rope") && peek(dist, "config") &&
         tgen_param_check(params, "dist", read_config(job, dist, &config, &cause), &cause)) {
         apply_config(&config, dist, tensor, params);
+        tensor->sections = json_incref(config.sections);
         const json_t *last = json_array_get(recipe->notes, json_array_size(recipe->notes) - 1);
         if (!json_equal(last, config.note) && json_array_append(recipe->notes, config.note) != 0)
             tgen_params_no_memory(params);

@@ -1,5 +1,6 @@
 /* A job's `params`, with --set applied and expressions worked out. */
 #include "recipe/job.h"
+#include "recipe/rope_job.h"
 #include "settings/expression.h"
 #include "settings/json.h"
 #include "settings/keys.h"
@@ -105,6 +106,8 @@ tgen_status tgen_job_read_variables(tgen_job *job, json_t *section, tgen_error *
         return status;
     job->variables = section ? json_copy(section) : json_object();
     status = job->variables ? apply_set(job, section, err) : tgen_no_memory(err);
+    if (status == TGEN_OK && job->params_from)
+        status = tgen_rope_fill_params(job, err);
     if (status == TGEN_OK)
         status = evaluate(job->variables, err);
     return status == TGEN_OK ? check_values(job, section, err) : status;

@@ -19,6 +19,8 @@ tgen_dist_builder tgen_dist_const, tgen_dist_values, tgen_dist_iota, tgen_dist_i
     tgen_dist_identity, tgen_dist_checkerboard, tgen_dist_trig;
 /* rope.c */
 tgen_dist_builder tgen_dist_rope, tgen_dist_rope_random;
+/* serving.c */
+tgen_dist_builder tgen_dist_choice, tgen_dist_batch;
 /* modifiers.c: zeros, sparse, outliers, specials and integer, which are keys of the distribution.
  */
 tgen_dist_builder tgen_add_modifiers;
