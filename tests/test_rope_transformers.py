@@ -122,7 +122,6 @@ def test_no_default_config_differs_silently(tmp_path):
                 turned += expected is not None
                 if expected is not None and not agree(y, expected):
                     wrong.append(f"{name} {layer}: rotation")
-    print(right, "tables and", turned, "rotations agree")
     assert not wrong, ", ".join(wrong)
     assert refused <= REFUSED, sorted(refused - REFUSED)
     assert right > 250 and turned > 150

@@ -132,7 +132,7 @@ static void list_positions(tgen_positions *positions, const tgen_tensor *given, 
         tgen_params_refuse(rotate, "positions", "there may be at most 2^22");
     if (count == 0 || rotate->status != TGEN_OK)
         return;
-    double *list = positions->list = malloc(count * sizeof *list);
+    double *list = positions->list = calloc(count, sizeof *list);
     tgen_error cause;
     if (!tgen_param_check(rotate, "positions", list_values(given, list, count, &cause), &cause) ||
         !list)

@@ -228,6 +228,7 @@ tgen_status tgen_job_read(tgen_job *job, tgen_error *err) {
     job->entries = json_object();
     job->read = json_object();
     job->models = json_object();
+    job->weights = json_object();
     if (!job->tensors || !job->entries || !job->read || !job->models)
         return tgen_no_memory(err);
     status = tensors ? read_entries(job, tensors, err) : read_single(job, err);
@@ -241,6 +242,7 @@ void tgen_job_free(tgen_job *job) {
     json_decref(job->entries);
     json_decref(job->read);
     json_decref(job->models);
+    json_decref(job->weights);
     json_decref(job->shards);
     json_decref(job->files);
     json_decref(job->draws);

@@ -22,6 +22,7 @@ typedef struct {
     json_t *entries; /* name -> the entry of the document that it came from */
     json_t *read;    /* an entry's address -> its settings */
     json_t *models;  /* the pool of tensors that others may follow */
+    json_t *weights; /* what the rules of `dist: weights` have seen */
     json_t *shards;  /* what tgen_shards_read gives */
     bool single;     /* there is no `tensors`: the defaults describe the one tensor */
 

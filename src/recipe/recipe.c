@@ -4,6 +4,7 @@
 #include "recipe/job.h"
 #include "recipe/names.h"
 #include "recipe/ratios.h"
+#include "recipe/weights.h"
 #include "recipe/workload.h"
 #include "settings/json.h"
 
@@ -104,6 +105,8 @@ tgen_status tgen_job_resolve(const tgen_job *job, tgen_recipe **result, tgen_err
     if (status == TGEN_OK)
         status = resolve_tensors(job, recipe, numbers, err);
     if (status == TGEN_OK)
+        status = tgen_weights_report(job, recipe->notes, err);
+    if (status == TGEN_OK)
         status = list_arrays(job, recipe, err);
     json_decref(numbers);
     if (status == TGEN_OK)
@@ -132,12 +135,39 @@ static void hide_controls(tgen_error *err) {
             *at = '?';
 }
 
+/* The job, if any, may give defaults and side files. The checkpoint's tensors are moved into it. */
+static tgen_status add_like(tgen_job *job, tgen_error *err) {
+    json_t *like = job->request.like, *value;
+    json_t *root = job->document.root = job->source ? job->document.root : json_object();
+    job->source = job->source ? job->source : "--like";
+    const char *key;
+    json_object_foreach (root, key, value) {
+        if (tgen_text_same(key, "tensors") || tgen_text_same(key, "files"))
+            return tgen_job_locate(job, value, NULL,
+                                   tgen_refuse(err, "%s: --like gives the tensors", key), err);
+        if (tgen_text_same(key, "dist") || tgen_text_same(key, "shards"))
+            json_object_del(like, tgen_text_same(key, "dist") ? "dist" : "shards");
+        if (tgen_text_same(key, "max_shard_size"))
+            json_object_del(like, "shards");
+    }
+    json_t *own = json_object_get(root, "side_files");
+    if (json_is_object(root) &&
+        (json_object_update_missing(root, like) != 0 ||
+         (json_is_object(own) &&
+          json_object_update_missing(own, json_object_get(like, "side_files")) != 0)))
+        return tgen_no_memory(err);
+    json_object_clear(like);
+    return TGEN_OK;
+}
+
 /* Frees the job. */
 static tgen_status finish_job(tgen_job *job, tgen_status status, tgen_recipe **recipe,
                               tgen_error *err) {
     *recipe = NULL;
     if (status == TGEN_OK)
         status = tgen_workload_translate(job, err);
+    if (status == TGEN_OK && job->request.like)
+        status = add_like(job, err);
     if (status == TGEN_OK)
         status = tgen_job_read(job, err);
     if (status == TGEN_OK && !job->files)

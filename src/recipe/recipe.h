@@ -24,6 +24,7 @@ typedef struct {
     json_t *params;          /* name -> text from --set; overrides the job's `params` */
     const char *format;      /* from --format, or NULL; only a set of files depends on it */
     uint64_t max_shard_size; /* from the flag, or 0 */
+    json_t *like;            /* the document that --like gave, which is emptied; or NULL */
 } tgen_request;
 
 tgen_status tgen_recipe_build(const tgen_request *request, tgen_recipe **recipe, tgen_error *err);

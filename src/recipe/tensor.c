@@ -7,6 +7,7 @@
 #include "recipe/rope_config.h"
 #include "recipe/rope_job.h"
 #include "recipe/shape.h"
+#include "recipe/weights.h"
 #include "settings/json.h"
 #include "settings/keys.h"
 
@@ -274,6 +275,11 @@ tgen_status tgen_job_resolve_tensor(const tgen_job *job, tgen_recipe *recipe, co
     json_t *settings = merge_settings(job, own);
     if (!settings)
         return tgen_no_memory(err);
+    tgen_status chosen = tgen_weights_choose(job, tensor->name, settings, err);
+    if (chosen != TGEN_OK) {
+        json_decref(settings);
+        return chosen;
+    }
     char *text = likeness(job, own, settings);
     const tgen_tensor *model = text ? tgen_alike_find(job->models, recipe, text, weight) : NULL;
     tgen_status status = model ? tgen_tensor_follow(tensor, model, err)

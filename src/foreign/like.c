@@ -1,0 +1,154 @@
+#include "foreign/like.h"
+
+#include "foreign/contents.h"
+#include "recipe/alike.h"
+#include "recipe/names.h"
+#include "recipe/shards.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+static json_t *entry_of(const tgen_foreign_array *array) {
+    json_t *dims = json_array();
+    for (int axis = 0; axis < array->ndim; axis++)
+        if (json_array_append_new(dims, json_integer((json_int_t)array->shape[axis])) != 0) {
+            json_decref(dims);
+            return NULL;
+        }
+    return json_pack("{soss}", "dims", dims, "dtype", array->dtype->name);
+}
+
+static tgen_status add_tensor(const tgen_contents *contents, const tgen_foreign_array *array,
+                              json_t *pool, json_t *job, tgen_error *err) {
+    const char *path = contents->files[array->file].path, *file = path + contents->folder_length;
+    if (!array->dtype || array->dtype->kind == TGEN_KIND_COMPLEX)
+        return tgen_refuse(err, "%s: '%.200s' has the type %s, which tgen-mpi cannot make", path,
+                           array->name, array->type);
+    /* A job would take braces for a pattern, and drop a leading '/'. */
+    if (tgen_name_check(array->name, err) != TGEN_OK) {
+        tgen_error_prefix(err, "%s: the tensor '%.200s'", path, array->name);
+        return TGEN_BAD_REQUEST;
+    }
+    json_t *shards = json_object_get(job, "shards"), *entry = entry_of(array);
+    json_int_t count = json_integer_value(json_object_get(shards, file));
+    if (!entry ||
+        json_object_set_new(json_object_get(job, "tensors"), array->name,
+                            tgen_alike_entry(pool, array->name, entry, &(bool){false})) != 0 ||
+        json_object_set_new_nocheck(shards, file, json_integer(count + 1)) != 0)
+        return tgen_no_memory(err);
+    return TGEN_OK;
+}
+
+/* What a loader or a server reads beside the weights. */
+static int is_side_file(const struct dirent *entry) {
+    static const char *const wanted[] = {"*config.json",
+                                         "tokenizer.json",
+                                         "special_tokens_map.json",
+                                         "added_tokens.json",
+                                         "vocab.json",
+                                         "vocab.txt",
+                                         "merges.txt",
+                                         "chat_template.*",
+                                         "*.tiktoken",
+                                         "*.model",
+                                         NULL};
+    for (const char *const *pattern = wanted; *pattern; pattern++)
+        if (fnmatch(*pattern, entry->d_name, FNM_PERIOD) == 0)
+            return true;
+    return false;
+}
+
+/* The configs come first, so that the room does not run out before them. */
+static int by_need(const struct dirent **a, const struct dirent **b) {
+    int order = !strstr((*a)->d_name, "config.json") - !strstr((*b)->d_name, "config.json");
+    return order ? order : strcmp((*a)->d_name, (*b)->d_name);
+}
+
+/* `text` stays NULL for a file that has more than `room` bytes, or is not UTF-8. */
+static tgen_status read_text(const char *path, size_t room, json_t **text, tgen_error *err) {
+    tgen_input input;
+    tgen_status status = tgen_input_open(&input, path, err);
+    if (status == TGEN_OK && input.size <= room) {
+        char *bytes = malloc(input.size + 1);
+        status = bytes ? tgen_input_read(&input, 0, bytes, input.size, err) : tgen_no_memory(err);
+        if (status == TGEN_OK && !memchr(bytes, 0, input.size))
+            *text = json_stringn(bytes, input.size);
+        free(bytes);
+    }
+    tgen_input_close(&input);
+    return status;
+}
+
+static tgen_status add_side_file(const char *folder, const char *name, size_t *room, json_t *files,
+                                 json_t *notes, tgen_error *err) {
+    char *path;
+    if (asprintf(&path, "%s%s", folder, name) < 0)
+        return tgen_no_memory(err);
+    json_t *text = NULL;
+    tgen_status status = read_text(path, *room, &text, err);
+    *room -= json_string_length(text);
+    if (status == TGEN_OK && !text && strcmp(name, "config.json") == 0)
+        status =
+            tgen_refuse(err, "it must be UTF-8 text of at most %d MiB", TGEN_MAX_SIDE_BYTES >> 20);
+    if (status != TGEN_OK)
+        tgen_error_prefix(err, "%s", path);
+    else if (text ? json_object_set_new(files, name, text)
+                  : json_array_append_new(notes,
+                                          json_sprintf("%s is not carried along, as it is large or "
+                                                       "no text; copy it if you need it",
+                                                       name)))
+        status = tgen_no_memory(err);
+    free(path);
+    return status;
+}
+
+static tgen_status add_side_files(const tgen_contents *contents, json_t *files, json_t *notes,
+                                  tgen_error *err) {
+    char *folder = contents->folder_length
+                       ? strndup(contents->files[0].path, contents->folder_length)
+                       : strdup("./");
+    if (!folder)
+        return tgen_no_memory(err);
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, is_side_file, by_need);
+    tgen_status status =
+        count < 0 ? tgen_refuse(err, "%s: cannot list it: %s", folder, strerror(errno)) : TGEN_OK;
+    size_t room = TGEN_MAX_SIDE_BYTES;
+    for (int i = 0; i < count; i++) {
+        if (status == TGEN_OK && tgen_name_check(entries[i]->d_name, NULL) == TGEN_OK)
+            status = add_side_file(folder, entries[i]->d_name, &room, files, notes, err);
+        free(entries[i]);
+    }
+    free((void *)entries);
+    free(folder);
+    if (status == TGEN_OK && !json_object_get(files, "config.json") &&
+        json_array_append_new(notes, json_string("there is no config.json to carry along")) != 0)
+        return tgen_no_memory(err);
+    return status;
+}
+
+tgen_status tgen_like_read(const char *path, json_t **job, json_t *notes, tgen_error *err) {
+    tgen_contents contents;
+    tgen_status status = tgen_contents_of_safetensors(&contents, path, err);
+    json_t *pool = json_object();
+    *job = json_pack("{ss s{} s{} s{}}", "dist", "weights", "shards", "side_files", "tensors");
+    if (status == TGEN_OK && (!pool || !*job))
+        status = tgen_no_memory(err);
+    if (status == TGEN_OK && contents.count == 0)
+        status = tgen_refuse(err, "%s holds no tensor", path);
+    for (size_t i = 0; i < contents.count && status == TGEN_OK; i++)
+        status = add_tensor(&contents, &contents.arrays[i], pool, *job, err);
+    if (status == TGEN_OK)
+        status = add_side_files(&contents, json_object_get(*job, "side_files"), notes, err);
+    json_decref(pool);
+    tgen_contents_free(&contents);
+    if (status == TGEN_OK)
+        return TGEN_OK;
+    json_decref(*job);
+    *job = NULL;
+    tgen_error_prefix(err, "--like");
+    return status == TGEN_DATA_DIFFER ? TGEN_BAD_REQUEST : status;
+}
