@@ -130,7 +130,7 @@ static tgen_status add_side_files(const tgen_contents *contents, json_t *files, 
     return status;
 }
 
-tgen_status tgen_like_read(const char *path, json_t **job, json_t *notes, tgen_error *err) {
+static tgen_status read_job(const char *path, json_t **job, json_t *notes, tgen_error *err) {
     tgen_contents contents;
     tgen_status status = tgen_contents_of_safetensors(&contents, path, err);
     json_t *pool = json_object();
@@ -151,4 +151,19 @@ tgen_status tgen_like_read(const char *path, json_t **job, json_t *notes, tgen_e
     *job = NULL;
     tgen_error_prefix(err, "--like");
     return status == TGEN_DATA_DIFFER ? TGEN_BAD_REQUEST : status;
+}
+
+tgen_status tgen_like_build(const char *path, const tgen_request *request, tgen_recipe **recipe,
+                            tgen_error *err) {
+    *recipe = NULL;
+    tgen_request whole = *request;
+    json_t *notes = json_array();
+    tgen_status status = notes ? read_job(path, &whole.like, notes, err) : tgen_no_memory(err);
+    if (status == TGEN_OK)
+        status = tgen_recipe_build(&whole, recipe, err);
+    if (status == TGEN_OK)
+        json_array_extend((*recipe)->notes, notes);
+    json_decref(whole.like);
+    json_decref(notes);
+    return status;
 }

@@ -2,13 +2,11 @@
 #ifndef TGEN_FOREIGN_LIKE_H
 #define TGEN_FOREIGN_LIKE_H
 
-#include "base/error.h"
+#include "recipe/recipe.h"
 
-#include <jansson.h>
-
-/* `path` is a checkpoint's folder, its index or one safetensors file, of which only headers are
- * read. Gives a new job document with `tensors`, `shards` and `side_files`, and appends to `notes`
- * what was left behind. */
-tgen_status tgen_like_read(const char *path, json_t **job, json_t *notes, tgen_error *err);
+/* As tgen_recipe_build, with the tensors, split and side files of the checkpoint at `path`: its
+ * folder, its index or one safetensors file. Only their headers are read. */
+tgen_status tgen_like_build(const char *path, const tgen_request *request, tgen_recipe **recipe,
+                            tgen_error *err);
 
 #endif

@@ -14,9 +14,7 @@ const tgen_key tgen_keys[] = {
     {"dist", "dist", "NAME[:K=V,...]",
      "uniform normal int bits const iota lognormal truncnormal exponential bernoulli zipf "
      "permutation offsets values identity checkerboard index trig rope rope-random choice batch "
-     "weights, "
-     "as in "
-     "normal:mean=0,std=0.02 (default: uniform; bits for integer types)"},
+     "weights, as in normal:mean=0,std=0.02 (default: uniform; bits for integer types)"},
     {"seed", "seed", "SEED", "64 bits, decimal or hex (default: 0)"},
     {"engine", "engine", "NAME[:K=V,...]",
      "xorshift (the default), or a replay: ck, philox, xorwow, mrg32k3a"},
