@@ -38,6 +38,7 @@ RIGHT = [
     ({"model_type": "internvl_chat", "llm_config": {**LLAMA, "rope_theta": 1e6}}, None, 128, 1e6),
     ({"model_type": "esm", **SHAPE, "position_embedding_type": "rotary"}, None, 128, 1e4),
     ({"model_type": "new", **SHAPE, "rope_theta": 7e4, "properties": 3}, None, 128, 7e4),
+    ({"model_type": "qwen2", **SHAPE, "use_mrope": False}, None, 128, 1e4),
     ({**LLAMA, "rope_interleaved": False, "rope_other": None}, None, 128, 1e4),
 ]
 

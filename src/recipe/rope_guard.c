@@ -11,7 +11,8 @@ static const char top_keys[] =
     "rotary_dim partial_rotary_factor qk_rope_head_dim "
     "rope_interleave rope_interleaved rotary_emb_interleaved rotary_interleaved rope_traditional "
     "indexer_rope_interleave no_rope_layers no_rope_layer_interval rotary_value "
-    "apply_rope_fusion use_mem_rope use_rope rope rotary";
+    "apply_rope_fusion fuse_rope rope_full_precision use_rope_layers use_mrope "
+    "use_mem_rope use_rope use_rotary_pos_emb rope rotary";
 
 /* transformers passes over the keys of other types than the object's own. */
 static const char object_keys[] =
@@ -54,7 +55,8 @@ static bool is_rotary(const char *kind) { return kind && speaks_of_rope(kind); }
 static const char *switched_off_by(const reader *in) {
     static const char *const if_true[] = {"alibi", "use_alibi", "mla_use_nope",
                                           "position_encoding_2d"};
-    static const char *const if_false[] = {"use_rope", "rope", "rotary", "use_mem_rope"};
+    static const char *const if_false[] = {"use_rope", "rope", "rotary", "use_mem_rope",
+                                           "use_rotary_pos_emb"};
     for (size_t k = 0; k < TGEN_COUNT_OF(if_true); k++)
         if (json_is_true(get(in->top, if_true[k])))
             return if_true[k];
@@ -76,11 +78,13 @@ static const char *switched_off_by(const reader *in) {
 void tgen_rope_check_keys(reader *in) {
     const char *off = switched_off_by(in);
     if (off)
-        refuse(in, "by its %s, this model has no one-dimensional RoPE; else " BY_HAND, off);
+        refuse(in, "its %s does not show one-dimensional RoPE; if the model has that, " BY_HAND,
+               off);
     bool of_images = !tgen_rope_model_is_known(in->model) && !get(in->top, "vocab_size") &&
                      (get(in->top, "patch_size") || get(in->top, "image_size"));
     if (of_images || (in->model->quirks & TGEN_MODEL_NO_SEQUENCE))
-        refuse(in, "the model %.80s has no one-dimensional RoPE; else " BY_HAND,
+        refuse(in,
+               "the model %.80s has no plain one-dimensional RoPE; for a table anyway, " BY_HAND,
                in->model_type ? in->model_type : "of this config");
     check_object(in, in->top, top_keys, false);
     const char *layer;

@@ -21,6 +21,8 @@ static const tgen_rope_model models[] = {
      "olmo_hybrid olmoe qwen qwen2 qwen2_moe qwen3_moe qwen3_omni_moe_talker_text roformer "
      "starcoder2 voxtral_realtime_text",
      1e4, 1, .head_dim = 0},
+    /* These are not in transformers, but come with their own code. */
+    {"Yi aquila deepseek internlm internlm2 minicpm orion skywork xverse", 1e4, 1, .head_dim = 0},
     {"chatglm", 1e4, 0.5, .head_dim = 0},
     {"nomic_bert", 1e3, 1, .head_dim = 0},
     {"qwen3_5_moe_text qwen3_5_text qwen3_next", 1e4, 0.25, .head_dim = 256},

@@ -16,18 +16,20 @@ static void rename_key(reader *in, json_t *from, const char *key, const char *co
 }
 
 static void rename_keys(reader *in) {
-    static const char *const of_rope[][2] = {
-        {"rotary_base", "rope_theta"},         {"rotary_embedding_base", "rope_theta"},
-        {"rope_embedding_base", "rope_theta"}, {"rope_pct", FRACTION},
-        {"rotary_percentage", FRACTION},       {"rotary_percent", FRACTION},
-        {"rotary_emb_fraction", FRACTION}};
+    static const char *const of_rope[][2] = {{"rotary_base", "rope_theta"},
+                                             {"rotary_embedding_base", "rope_theta"},
+                                             {"rope_embedding_base", "rope_theta"},
+                                             {"rope_pct", FRACTION},
+                                             {"rope_percent", FRACTION},
+                                             {"rotary_percentage", FRACTION},
+                                             {"rotary_percent", FRACTION},
+                                             {"rotary_emb_fraction", FRACTION}};
     static const char *const of_shape[][2] = {
         {"n_embd", "hidden_size"},
         {"d_model", "hidden_size"},
         {"n_head", "num_attention_heads"},
         {"n_heads", "num_attention_heads"},
-        {"decoder_num_attention_heads", "num_attention_heads"},
-        {"max_seq_len", LONGEST}};
+        {"decoder_num_attention_heads", "num_attention_heads"}};
     for (size_t k = 0; k < TGEN_COUNT_OF(of_rope); k++)
         rename_key(in, in->top, of_rope[k][0], of_rope[k][1]);
     for (size_t k = 0; k < TGEN_COUNT_OF(of_shape); k++)
