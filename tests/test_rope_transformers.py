@@ -15,7 +15,6 @@ load_file = pytest.importorskip("safetensors.torch").load_file
 rotary = importlib.import_module("reference.rotary")
 
 ROWS = 8
-SHAPE_KEYS = ("model_type", "hidden_size", "num_attention_heads")
 # Their modules can make a table, but RoPE is off, is for images or audio windows, has an odd
 # width, or is not as wide as the config's own rotary_dim.
 REFUSED = {"granitemoehybrid", "zamba2", "efficientloftr", "eomt_dinov3", "minimax_m3_vl_text",
@@ -113,10 +112,6 @@ def test_no_default_config_differs_silently(tmp_path):
             if not agree(table, theirs):
                 wrong.append(f"{name} {layer}: table")
             if text is config and name not in INLINE:
-                shape = {key: getattr(config, key, None) for key in SHAPE_KEYS}
-                bare = our_table(tmp_path, json.dumps(shape), layer)
-                if bare is not None and not agree(bare, theirs):
-                    wrong.append(f"{name} {layer}: defaults")
                 x, y = our_rotation(tmp_path, saved, layer)
                 expected = rotary.turned(config, layer, torch.tensor(x, dtype=torch.float32))
                 turned += expected is not None
@@ -125,6 +120,27 @@ def test_no_default_config_differs_silently(tmp_path):
     assert not wrong, ", ".join(wrong)
     assert refused <= REFUSED, sorted(refused - REFUSED)
     assert right > 250 and turned > 150
+
+
+@pytest.mark.parametrize("keys", [{}, {"head_dim": 48}, {"rope_parameters": {"rope_theta": 777.0}}])
+def test_keys_that_are_left_out_have_each_models_defaults(tmp_path, keys):
+    wrong, right = [], 0
+    for name, cls in transformers.CONFIG_MAPPING.items():
+        # Without a share in its RoPE object, mistral4's table does not fit its own attention.
+        if not hasattr(cls, "rope_parameters") or name == "mistral4":
+            continue
+        text = json.dumps({"model_type": name, "hidden_size": 3072, "num_attention_heads": 32,
+                           **keys})
+        try:
+            tables = their_tables(transformers.AutoConfig.for_model(**json.loads(text)))
+        except Exception:  # these sizes do not suit it
+            continue
+        for layer, theirs in tables.items():
+            table = our_table(tmp_path, text, layer)
+            right += table is not None
+            if table is not None and not agree(table, theirs):
+                wrong.append(f"{name} {layer}")
+    assert not wrong and right > 130, wrong
 
 
 LAYERS = ["full_attention", "sliding_attention"]
@@ -147,6 +163,8 @@ FACTORS = [1 + k / 9 for k in range(64)]
      "rope_scaling": {"type": "longrope", "short_factor": FACTORS, "long_factor": FACTORS[::-1],
                       "short_mscale": 1.25, "long_mscale": 1.25,
                       "original_max_position_embeddings": 4096}},
+    {"model_type": "mimo_v2_flash", "head_dim": 192, "rope_theta": 5e6, "swa_rope_theta": 1e4,
+     "partial_rotary_factor": 0.334},
     {"model_type": "step3p5", **SHAPE, "num_hidden_layers": 2, "layer_types": LAYERS,
      "rope_theta": [5e6, 2e4], "partial_rotary_factors": [0.5, 1.0],
      "rope_scaling": {"rope_type": "linear", "factor": 2.0}},

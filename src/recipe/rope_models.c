@@ -12,7 +12,7 @@ static const tgen_rope_model models[] = {
      "paddleocr_vl_vision step3p5_vision video_llama_3_vision dinov3_vit sapiens2 vjepa2 "
      "cohere_compass_text glm5_next_text jamba kimi_linear nemotron_h zamba",
      1e4, 1, .head_dim = 0, .quirks = TGEN_MODEL_NO_SEQUENCE},
-    {"arcee aria_text blt_patcher chameleon codegen cohere2 cohere2_moe dbrx deepseek_ocr2_encoder "
+    {"arcee aria_text blt_patcher chameleon codegen cohere2 dbrx deepseek_ocr2_encoder "
      "deepseek_ocr2_text diffllama doge dots1 esm esmc eurobert exaone4 exaone_moe falcon "
      "falcon_h1 glm4v_text glm_image_text glm_ocr_text gpt_neox_japanese gptj granite "
      "granite4_vision_text granite_swa granitemoe granitemoe_swa granitemoehybrid granitemoeshared "
@@ -32,7 +32,7 @@ static const tgen_rope_model models[] = {
      0.5, .head_dim = 0},
     {"moonshine_streaming", 1e4, 0.8, .head_dim = 0},
     {"moonshine", 1e4, 0.9, .head_dim = 0},
-    {"afmoe dia_decoder dia_encoder hrm_text muse_glimmer_text qwen3 "
+    {"afmoe cohere2_moe dia_decoder dia_encoder hrm_text muse_glimmer_text qwen3 "
      "qwen3_omni_moe_talker_code_predictor seed_oss",
      1e4, 1, .head_dim = 128},
     {"jetmoe", 1e4, 1, .head_dim = 128, .head_alias = "kv_channels"},
@@ -45,7 +45,7 @@ static const tgen_rope_model models[] = {
     {"timesfm2_5", 1e4, 1, .head_dim = 80},
     {"phi3 phi4_multimodal", 1e4, 1, .head_dim = 0, .quirks = TGEN_MODEL_LONGROPE},
     {"jina_embeddings_v3", 2e4, 1, .head_dim = 0},
-    {"pe_audio_encoder", 2e4, 1, .head_dim = 128, .quirks = TGEN_MODEL_OWN_SCALING},
+    {"pe_audio_encoder", 1e4, 1, .head_dim = 128, .quirks = TGEN_MODEL_OWN_SCALING},
     {"fuyu", 2.5e4, 0.5, .head_dim = 0},
     {"helium", 1e5, 1, .head_dim = 128},
     {"ernie4_5 llama4_text muse_glimmer_assistant paddleocr_vl_text qwen3_vl_text", 5e5, 1,

@@ -185,6 +185,25 @@ static void respell_step(reader *in) {
     json_object_del(in->top, "yarn_only_types");
 }
 
+static void respell_mimo(reader *in) {
+    nest(in, (layer_spelling[]){{"full_attention", "rope_theta", 5e6, true},
+                                {"sliding_attention", "swa_rope_theta", 1e4, false}});
+}
+
+static void respell_neox(reader *in) {
+    rename_key(in, in->top, "rotary_emb_base", "rope_theta");
+    rename_key(in, in->top, "rotary_pct", FRACTION);
+}
+
+/* Its default share belongs to its default RoPE object. */
+static void respell_moonshine(reader *in) {
+    if (flat_object(in) && !get(in->top, FRACTION))
+        put(in, in->top, FRACTION, json_integer(1));
+}
+
+/* These take the table's width from elsewhere. */
+static void drop_head_dim(reader *in) { json_object_del(in->top, "head_dim"); }
+
 /* Its list only says which layers have RoPE. */
 static void respell_muse(reader *in) { json_object_del(in->top, "layer_rope_theta"); }
 
@@ -209,6 +228,11 @@ void tgen_rope_respell(reader *in, tgen_rope_config *config) {
                   {"phimoe", respell_phimoe},
                   {"granite_swa granitemoe_swa", respell_granite},
                   {"step3p5", respell_step},
+                  {"mimo_v2_flash", respell_mimo},
+                  {"gpt_neox gpt_neox_japanese", respell_neox},
+                  {"moonshine_streaming", respell_moonshine},
+                  {"axk2 deepseek_ocr2_text deepseek_v2 deepseek_v32 glm_moe_dsa hy_v4 minicpm3",
+                   drop_head_dim},
                   {"muse_glimmer_text", respell_muse}};
     lift_attention(in);
     rename_keys(in);
