@@ -98,3 +98,23 @@ def test_curand_host_order(library, contexts, dist, dtype, function, tolerance, 
     on_cpu, on_gpu = (on_host(library, context, array, theirs.nbytes) for context in contexts)
     assert np.array_equal(on_cpu, on_gpu)
     np.testing.assert_allclose(on_cpu.view(dtype), theirs, rtol=tolerance, atol=tolerance)
+
+
+def test_a_servers_inputs_equal_the_cpus(library, contexts):
+    batch = "batch:sequences=40,decoding=9,tokens=5000,cached=9000,pages=1000,part="
+    rotate = {"axis": 0, "positions": "p", "channels": "128:192", "inverse": True}
+    recipe = c_void_p()
+    assert library.tgen_recipe_parse(json.dumps({"dtype": "bf16", "tensors": {
+        "p": {"dims": [5000], "dtype": "i32", "dist": batch + "positions"},
+        "k": {"dims": [5000, 5, 192], "dist": batch + "new"},
+        "cache": {"dims": [1000, 16, 5, 192], "dist": batch + "cache"},
+        "experts": {"dims": [99999, 6], "dtype": "i32", "dist": "choice:n=256"},
+        "rope": {"dims": [14000, 64], "dist": "rope"},
+        "listed": {"dims": [14000, 64], "dist": "rope-random"},
+        "by_{rope,listed}": {"from": "k", "rotate": {"table": "{rope,listed}", **rotate}},
+    }}).encode(), byref(recipe), None) == 0
+    library.tgen_array_bytes.restype = c_uint64
+    for index in range(10):
+        array = c_void_p(library.tgen_recipe_array(recipe, c_size_t(index)))
+        size = library.tgen_array_bytes(array)
+        assert np.array_equal(*(on_host(library, context, array, size) for context in contexts))
