@@ -36,6 +36,13 @@ def dist() -> Inputs:
 
 def job() -> Inputs:
     yield from JOBS
+    yield ("{dist: 'weights:*.bias=iota', tensors: {a.weight: {dims: [4, 8], dtype: u8}, "
+           "a.weight_scale: {dims: [4, 1], dtype: e4m3fn}, a.weight_scale_2: {dims: []}, "
+           "b.qweight: {dims: [2, 8], dtype: i32}, b.scales: {dims: [2, 8], dtype: f16}, "
+           "b.qzeros: {dims: [2, 1], dtype: i32}, b.g_idx: {dims: [16], dtype: i32}}}")
+    yield ("{tensors: {p: {dims: [2, 5], dtype: i32, dist: 'batch:part=positions,sequences=3,"
+           "tokens=10'}, x: {dims: [5, 2, 8]}, t: {dims: [12, 4], dist: rope}, y: {from: x, rotate: "
+           "{table: t, axis: 0, positions: p, sections: [1, 1], channels: '2:6', inverse: 1}}}}")
     yield from map(yaml.safe_dump, known_tensors())
     for path in sorted([*ROOT.glob("jobs/*.yaml"), *GOLDEN.glob("*.yaml")]):
         yield re.sub(r"#.*", "", path.read_text())
@@ -50,6 +57,12 @@ def recipe() -> Inputs:
 def config() -> Inputs:
     for case in json.loads((ROOT / "tests/vectors/rope.json").read_text())["cases"]:
         yield json.dumps(case["config"])
+    for model in "chatglm deepseek_v4 granite_swa hunyuan phimoe qwen2_vl step3p5".split():
+        yield json.dumps({"model_type": model, "head_dim": 8, "rope_scaling": {
+            "type": "dynamic", "factor": 2, "mrope_section": [2, 1, 1]}, **{
+                "chatglm": {"rope_ratio": 5}, "granite_swa": {"layer_rope_theta": [0, 9]},
+                "step3p5": {"rope_theta": [5, 9], "layer_types": ["full_attention"]},
+            }.get(model, {"max_position_embeddings": 9})})
 
 
 def header() -> Inputs:
