@@ -8,6 +8,8 @@ from reference import formats
 from support.launch import Program
 from support.tensors import DEVICE, listed, same_bits
 
+pytestmark = pytest.mark.readers
+
 # Our name: ml_dtypes' or numpy's, which is also PyTorch's where it has the type.
 NAMES = {"f16": "float16", "bf16": "bfloat16", "e4m3fn": "float8_e4m3fn", "e5m2": "float8_e5m2",
          "e4m3fnuz": "float8_e4m3fnuz", "e5m2fnuz": "float8_e5m2fnuz", "e8m0": "float8_e8m0fnu",

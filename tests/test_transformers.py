@@ -7,6 +7,7 @@ import pytest
 from support.launch import ROOT
 from support.tensors import DEVICE, Made
 
+pytestmark = pytest.mark.readers
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers", minversion="5")
 
