@@ -3,7 +3,8 @@ enable_testing()
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
 # What an MPI program needs to start quickly without a launcher; tests/support/launch.py agrees.
-set(unit_environment OMPI_MCA_pml=ob1 OMPI_MCA_btl=self OMPI_MCA_ess_singleton_isolated=1)
+set(unit_environment OMPI_MCA_pml=ob1 OMPI_MCA_btl=self OMPI_MCA_ess_singleton_isolated=1
+    OMPI_MCA_orte_create_session_dirs=0)
 
 file(GLOB units CONFIGURE_DEPENDS tests/unit/test_*.c)
 foreach(source IN LISTS units)

@@ -1,5 +1,7 @@
 #include "run/world.h"
 
+#include "run/exit_guard.h"
+
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -39,6 +41,18 @@ static tgen_status refuse_singletons(tgen_error *err) {
         started);
 }
 
+#ifdef OPEN_MPI
+/* Unconnected runs would all make and remove the same one, each from under the others. */
+static void name_session_folder(void) {
+    const char *base = getenv("OMPI_MCA_orte_tmpdir_base");
+    base = base ? base : getenv("TMPDIR");
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/tgen-mpi.%d.%.9f", base && *base ? base : "/tmp", getpid(),
+             tgen_seconds());
+    setenv("OMPI_MCA_orte_top_session_dir", path, 0);
+}
+#endif
+
 /* Open MPI with nobody to connect it either aborts or spends 0.4 s on a daemon and the network. */
 static tgen_status prepare_unconnected(bool harmless, tgen_error *err) {
 #ifdef OPEN_MPI
@@ -47,6 +61,7 @@ static tgen_status prepare_unconnected(bool harmless, tgen_error *err) {
     if (!harmless && refuse_singletons(err) != TGEN_OK)
         return TGEN_BAD_REQUEST;
     setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+    name_session_folder();
     setenv("OMPI_MCA_schizo", "^slurm", 0);
     setenv("OMPI_MCA_pml", "ob1", 0);
     setenv("OMPI_MCA_btl", "self", 0);
@@ -60,6 +75,7 @@ tgen_status tgen_world_start(bool harmless, tgen_error *err) {
     if (status != TGEN_OK)
         return status;
     int provided;
+    tgen_exit_guard_begin();
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
     if (!harmless && tgen_ranks(MPI_COMM_WORLD) == 1 && refuse_singletons(err) != TGEN_OK) {
         MPI_Finalize();
@@ -80,6 +96,7 @@ int tgen_world_end(tgen_status status, const tgen_error *err) {
     MPI_Finalized(&ended);
     bool running = started && !ended;
     fflush(stdout);
+    tgen_exit_guard_end();
     if (status != TGEN_OK && (running ? tgen_rank(MPI_COMM_WORLD) : tgen_launcher_rank()) == 0)
         print_failure(err);
     if (!running)
@@ -181,6 +198,7 @@ static _Noreturn void abort_job(tgen_status status, tgen_error *err) {
         name_rank(err);
         print_failure(err);
     }
+    tgen_exit_guard_end();
     MPI_Abort(MPI_COMM_WORLD, (int)status);
     _exit((int)status);
 }
