@@ -39,6 +39,13 @@ RIGHT = [
     ({"model_type": "esm", **SHAPE, "position_embedding_type": "rotary"}, None, 128, 1e4),
     ({"model_type": "new", **SHAPE, "rope_theta": 7e4, "properties": 3}, None, 128, 7e4),
     ({"model_type": "qwen2", **SHAPE, "use_mrope": False}, None, 128, 1e4),
+    ({"model_type": "baichuan", **SHAPE}, None, 128, 1e4),
+    ({"model_type": "openelm", "head_dim": 64, "rope_freq_constant": 2e4, "rope_max_length": 4096},
+     None, 64, 2e4),
+    ({"model_type": "phi-msft", "n_embd": 2560, "n_head": 32, "rotary_dim": 32,
+      "flash_rotary": False}, None, 32, 1e4),
+    ({"model_type": "phi3_v", "head_dim": 4, "max_position_embeddings": 4096,
+      "rope_scaling": {"type": "su", "short_factor": [1, 1], "long_factor": [2, 2]}}, None, 4, 1e4),
     ({**LLAMA, "rope_interleaved": False, "rope_other": None}, None, 128, 1e4),
 ]
 
@@ -70,6 +77,7 @@ def test_released_spellings_give_their_tables(tmp_path):
     ({"model_type": "esm", **SHAPE, "rope_theta": 1e4}, "position_embedding_type"),
     ({"model_type": "new", **SHAPE, "rope_theta": 100, "patch_size": 16}, "one-dimensional"),
     ({"model_type": "kimi_linear", "qk_rope_head_dim": 64}, "one-dimensional"),
+    ({"model_type": "baichuan", "hidden_size": 5120, "num_attention_heads": 40}, "hidden_size"),
     ({**CHATGLM, "position_encoding_2d": True}, "position_encoding_2d"),
     ({**QWEN, "seq_length": 7}, "use_dynamic_ntk"),
     (BY_LAYER, "layer_rope_theta"),

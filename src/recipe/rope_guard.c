@@ -11,7 +11,8 @@ static const char top_keys[] =
     "rotary_dim partial_rotary_factor qk_rope_head_dim "
     "rope_interleave rope_interleaved rotary_emb_interleaved rotary_interleaved rope_traditional "
     "indexer_rope_interleave no_rope_layers no_rope_layer_interval rotary_value "
-    "apply_rope_fusion fuse_rope rope_full_precision use_rope_layers use_mrope "
+    "apply_rope_fusion fuse_rope flash_rotary rope_max_length "
+    "rope_full_precision use_rope_layers use_mrope "
     "use_mem_rope use_rope use_rotary_pos_emb rope rotary";
 
 /* transformers passes over the keys of other types than the object's own. */
@@ -65,6 +66,8 @@ static const char *switched_off_by(const reader *in) {
             return if_false[k];
     if (model_is(in, "zamba2") && !get(in->top, "use_mem_rope"))
         return "use_mem_rope";
+    if (model_is(in, "baichuan") && json_number_value(get(in->top, "hidden_size")) != 4096)
+        return "hidden_size"; /* only the 7B has RoPE, and no key says so */
     if (model_is(in, "olmo_hybrid") && json_is_null(json_object_get(in->rope, "rope_theta")))
         return "rope_theta";
     const char *kind = kind_of_positions(in);

@@ -22,7 +22,8 @@ static const tgen_rope_model models[] = {
      "starcoder2 voxtral_realtime_text",
      1e4, 1, .head_dim = 0},
     /* These are not in transformers, but come with their own code. */
-    {"Yi aquila deepseek internlm internlm2 minicpm orion skywork xverse", 1e4, 1, .head_dim = 0},
+    {"Yi aquila baichuan deepseek internlm internlm2 minicpm orion skywork xverse", 1e4, 1,
+     .head_dim = 0},
     {"chatglm", 1e4, 0.5, .head_dim = 0},
     {"nomic_bert", 1e3, 1, .head_dim = 0},
     {"qwen3_5_moe_text qwen3_5_text qwen3_next", 1e4, 0.25, .head_dim = 256},
@@ -43,7 +44,7 @@ static const tgen_rope_model models[] = {
      "qwen2_5_omni_dit voxtral_realtime_encoder xcodec2 youtu",
      1e4, 1, .head_dim = 64},
     {"timesfm2_5", 1e4, 1, .head_dim = 80},
-    {"phi3 phi4_multimodal", 1e4, 1, .head_dim = 0, .quirks = TGEN_MODEL_LONGROPE},
+    {"phi3 phi3_v phi4_multimodal phi4mm", 1e4, 1, .head_dim = 0, .quirks = TGEN_MODEL_LONGROPE},
     {"jina_embeddings_v3", 2e4, 1, .head_dim = 0},
     {"pe_audio_encoder", 1e4, 1, .head_dim = 128, .quirks = TGEN_MODEL_OWN_SCALING},
     {"fuyu", 2.5e4, 0.5, .head_dim = 0},

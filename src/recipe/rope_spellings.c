@@ -19,6 +19,7 @@ static void rename_keys(reader *in) {
     static const char *const of_rope[][2] = {{"rotary_base", "rope_theta"},
                                              {"rotary_embedding_base", "rope_theta"},
                                              {"rope_embedding_base", "rope_theta"},
+                                             {"rope_freq_constant", "rope_theta"},
                                              {"rope_pct", FRACTION},
                                              {"rope_percent", FRACTION},
                                              {"rotary_percentage", FRACTION},
