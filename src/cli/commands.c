@@ -5,7 +5,7 @@
 const tgen_command tgen_commands[] = {
     {"generate", NULL, "Make tensors; the word `generate` may be left out",
      "recipe job set output format force resume checkpoint digest-only expect dry-run ranks grid "
-     "chunks deflate align hint aggregate device threads slab isa json report quiet",
+     "like chunks deflate align hint aggregate device threads slab isa json report quiet",
      "  tgen-mpi --dims 1024,1024 -o out.h5\n"
      "  srun tgen-mpi --dims 1Ki,4Ki,4Ki --dtype bf16 --dist normal:std=0.02 -o w.h5\n"
      "  tgen-mpi --job attention --set seq=8192 -o attn.safetensors\n"

@@ -108,6 +108,9 @@ const tgen_option tgen_option_table[] = {
      "standard input; flags "
      "override it"},
     {"set", 0, "NAME=VALUE", INTO(params, read_param), "Override one of the job's params"},
+    {"like", 0, "DIR", INTO(like, read_text),
+     "Make a random checkpoint with the names, shapes, types, split and config of a safetensors "
+     "one; only its headers are read"},
 
     {.help = "What to do:"},
     {"output", 'o', "FILE", INTO(output, read_text),

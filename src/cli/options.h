@@ -31,7 +31,7 @@ typedef struct tgen_options {
     const struct tgen_command *command;
     const char *path; /* the command's argument */
 
-    const char *job;
+    const char *job, *like;
     json_t *flags, *params; /* as in tgen_request */
 
     const char *output, *format;

@@ -36,7 +36,7 @@ static tgen_status check_digest_only(const tgen_options *options, tgen_error *er
 
 static tgen_status check_options(const tgen_options *options, tgen_error *err) {
     bool streams = options->output && strcmp(options->output, "-") == 0;
-    if (!options->job && json_object_size(options->flags) == 0)
+    if (!options->job && !options->like && json_object_size(options->flags) == 0)
         return tgen_refuse(err, "say what to make, with --dims or --job; --help has examples");
     if (options->ranks && !options->dry_run)
         return tgen_refuse(err, "--ranks is for --dry-run; srun or mpirun starts real ranks");

@@ -10,6 +10,7 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static json_t *entry_of(const tgen_foreign_array *array) {
     json_t *dims = json_array();
@@ -105,13 +106,8 @@ static tgen_status add_side_file(const char *folder, const char *name, size_t *r
     return status;
 }
 
-static tgen_status add_side_files(const tgen_contents *contents, json_t *files, json_t *notes,
+static tgen_status add_side_files(const char *folder, json_t *files, json_t *notes,
                                   tgen_error *err) {
-    char *folder = contents->folder_length
-                       ? strndup(contents->files[0].path, contents->folder_length)
-                       : strdup("./");
-    if (!folder)
-        return tgen_no_memory(err);
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, is_side_file, by_need);
     tgen_status status =
@@ -123,27 +119,52 @@ static tgen_status add_side_files(const tgen_contents *contents, json_t *files, 
         free(entries[i]);
     }
     free((void *)entries);
-    free(folder);
     if (status == TGEN_OK && !json_object_get(files, "config.json") &&
         json_array_append_new(notes, json_string("there is no config.json to carry along")) != 0)
         return tgen_no_memory(err);
     return status;
 }
 
-static tgen_status read_job(const char *path, json_t **job, json_t *notes, tgen_error *err) {
+static bool is_same_file(const char *a, const char *b) {
+    struct stat x, y;
+    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+}
+
+/* Not even --force may replace real weights by random ones. */
+static tgen_status check_output(const tgen_contents *contents, const char *folder,
+                                const char *output, tgen_error *err) {
+    bool replaces = output && is_same_file(output, folder);
+    for (size_t i = 0; output && i < contents->file_count; i++)
+        replaces |= is_same_file(output, contents->files[i].path);
+    return replaces ? tgen_refuse(err, "-o %s would replace the checkpoint that is read", output)
+                    : TGEN_OK;
+}
+
+static tgen_status fill_job(const tgen_contents *contents, const char *output, json_t *job,
+                            json_t *notes, tgen_error *err) {
+    char *folder = contents->folder_length
+                       ? strndup(contents->files[0].path, contents->folder_length)
+                       : strdup("./");
+    json_t *pool = json_object();
+    tgen_status status =
+        folder && pool && job ? check_output(contents, folder, output, err) : tgen_no_memory(err);
+    for (size_t i = 0; i < contents->count && status == TGEN_OK; i++)
+        status = add_tensor(contents, &contents->arrays[i], pool, job, err);
+    if (status == TGEN_OK)
+        status = add_side_files(folder, json_object_get(job, "side_files"), notes, err);
+    json_decref(pool);
+    free(folder);
+    return status;
+}
+
+static tgen_status read_job(const char *path, const char *output, json_t **job, json_t *notes,
+                            tgen_error *err) {
     tgen_contents contents;
     tgen_status status = tgen_contents_of_safetensors(&contents, path, err);
-    json_t *pool = json_object();
     *job = json_pack("{ss s{} s{} s{}}", "dist", "weights", "shards", "side_files", "tensors");
-    if (status == TGEN_OK && (!pool || !*job))
-        status = tgen_no_memory(err);
-    if (status == TGEN_OK && contents.count == 0)
-        status = tgen_refuse(err, "%s holds no tensor", path);
-    for (size_t i = 0; i < contents.count && status == TGEN_OK; i++)
-        status = add_tensor(&contents, &contents.arrays[i], pool, *job, err);
     if (status == TGEN_OK)
-        status = add_side_files(&contents, json_object_get(*job, "side_files"), notes, err);
-    json_decref(pool);
+        status = contents.count ? fill_job(&contents, output, *job, notes, err)
+                                : tgen_refuse(err, "%s holds no tensor", path);
     tgen_contents_free(&contents);
     if (status == TGEN_OK)
         return TGEN_OK;
@@ -153,12 +174,13 @@ static tgen_status read_job(const char *path, json_t **job, json_t *notes, tgen_
     return status == TGEN_DATA_DIFFER ? TGEN_BAD_REQUEST : status;
 }
 
-tgen_status tgen_like_build(const char *path, const tgen_request *request, tgen_recipe **recipe,
-                            tgen_error *err) {
+tgen_status tgen_like_build(const char *path, const char *output, const tgen_request *request,
+                            tgen_recipe **recipe, tgen_error *err) {
     *recipe = NULL;
     tgen_request whole = *request;
     json_t *notes = json_array();
-    tgen_status status = notes ? read_job(path, &whole.like, notes, err) : tgen_no_memory(err);
+    tgen_status status =
+        notes ? read_job(path, output, &whole.like, notes, err) : tgen_no_memory(err);
     if (status == TGEN_OK)
         status = tgen_recipe_build(&whole, recipe, err);
     if (status == TGEN_OK)

@@ -3,6 +3,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "compile/compile.h"
+#include "foreign/like.h"
 #include "library/context.h"
 #include "run/stop.h"
 
@@ -119,7 +120,9 @@ static tgen_status read_request(const tgen_run *run, tgen_recipe **recipe, tgen_
                             .format = options->format};
     tgen_status status = find_job(&request.job_path, path, err);
     if (status == TGEN_OK)
-        status = tgen_recipe_build(&request, recipe, err);
+        status = options->like
+                     ? tgen_like_build(options->like, options->output, &request, recipe, err)
+                     : tgen_recipe_build(&request, recipe, err);
     for (size_t i = 0; status == TGEN_OK && i < json_array_size((*recipe)->notes); i++)
         tgen_run_say(run, "%s", json_string_value(json_array_get((*recipe)->notes, i)));
     return status;
