@@ -3,7 +3,9 @@
 #   tgen-mpi --job gemm-mxfp4 --set m=8192 -o gemm.safetensors
 #
 # a/codes and a/scales go to the kernel. a_values holds exactly the numbers that they stand for, so
-# the reference result is a_values @ b_values.T.
+# the reference result is a_values @ b_values.T. They are bf16, or f32 under a tensor scale:
+#
+#   tgen-mpi --job gemm-mxfp4 --set dtype=nvfp4 --tensor-scale auto -o gemm.safetensors
 params:
   m: 4096
   n: 4096
@@ -17,5 +19,5 @@ tensors:
   a: {dims: [m, k]}
   b: {dims: [n, k]}
   # Tensors that share a key are made from the same random numbers.
-  a_values: {dims: [m, k], key: a, store_as: bf16}
-  b_values: {dims: [n, k], key: b, store_as: bf16}
+  a_values: {dims: [m, k], key: a, store_as: auto}
+  b_values: {dims: [n, k], key: b, store_as: auto}

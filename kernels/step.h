@@ -39,6 +39,12 @@ typedef struct {
     uint32_t interleaved, single; /* single: every product and sum rounds to f32 */
 } tgen_rotation;
 
+/* One axis of a window of blocks, in elements. */
+typedef struct {
+    uint64_t first, last; /* where it starts; and from there, where its last block does */
+    double inverse;       /* of a block's length */
+} tgen_window_axis;
+
 typedef struct tgen_step {
     tgen_op op;
     uint32_t stream;    /* the tgen_stream that its words come from, */
@@ -116,6 +122,17 @@ typedef struct tgen_step {
             uint32_t add, swap;
         } nibbles;
         uint32_t mask;
+        struct {
+            tgen_window_axis rows, columns;
+            uint64_t width;           /* of the tensor */
+            uint32_t blocks, divides; /* across the window; all ones to divide, 0 to multiply */
+            float after;              /* a last factor */
+        } window;
+        struct {
+            uint64_t height, width;     /* of a matrix */
+            double per_row, per_column; /* blocks */
+            uint32_t octaves;
+        } spread;
         struct {
             tgen_minifloat type;
             uint32_t ceiling; /* MX: the rceil rule */

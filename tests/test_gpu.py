@@ -118,3 +118,42 @@ def test_a_servers_inputs_equal_the_cpus(library, contexts):
         array = c_void_p(library.tgen_recipe_array(recipe, c_size_t(index)))
         size = library.tgen_array_bytes(array)
         assert np.array_equal(*(on_host(library, context, array, size) for context in contexts))
+
+
+@pytest.mark.parametrize("settings", [
+    {"quantize": "element=e4m3fn,block=128x128"},
+    {"quantize": "element=e5m2,block=3x7,scale=bf16,arithmetic=inverted", "round": "stochastic"},
+    {"quantize": "element=i8,block=row,arithmetic=reciprocal", "store_as": "f32"},
+    {"quantize": "element=int4,block=32,scale=f16"},
+    {"quantize": "element=e4m3fn,block=tensor"},
+    {"quantize": "format=mxfp4,layout=swizzled", "scale_round": "rceil"},
+    {"quantize": "format=nvfp4,layout=swizzled", "tensor_scale": 0.01},
+    {"dtype": "mxfp8"},
+], ids=str)
+@pytest.mark.parametrize("columns", [4096, 1000])
+def test_quantised_arrays_equal_the_cpus(library, contexts, settings, columns):
+    """Whole on the host, and queued on a stream from the middle of a block on."""
+    cpu, gpu = contexts
+    columns -= columns % 32 * ("dtype" in settings)
+    recipe = c_void_p()
+    assert library.tgen_recipe_parse(json.dumps({
+        "dims": [1301, columns], "dtype": "bf16", "dist": "normal:spread=4", **settings,
+    }).encode(), byref(recipe), None) == 0
+    library.tgen_array_bytes.restype = c_uint64
+    library.tgen_array_shape.restype = ctypes.POINTER(c_uint64)
+    arrays = [c_void_p(address) for index in range(3)
+              if (address := library.tgen_recipe_array(recipe, c_size_t(index)))]
+    for array in arrays:
+        size = library.tgen_array_bytes(array)
+        wanted = on_host(library, cpu, array, size)
+        assert np.array_equal(on_host(library, gpu, array, size), wanted)
+        if library.tgen_array_ndim(array) < 2:
+            continue
+        rows, width = library.tgen_array_shape(array)[:2]
+        part = wanted.reshape(rows, width, -1)[5:, width // 3:]
+        out = torch.empty(part.shape, dtype=torch.uint8, device="cuda")
+        assert library.tgen_fill_device(
+            gpu, array, (c_uint64 * 2)(5, width // 3), (c_uint64 * 2)(*part.shape[:2]),
+            c_void_p(out.data_ptr()), c_size_t(part.size),
+            c_void_p(torch.cuda.current_stream().cuda_stream), None) == 0
+        assert np.array_equal(out.cpu().numpy(), part)

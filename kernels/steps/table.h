@@ -81,6 +81,11 @@
     X(low_16,            1,  0, uint64_t, uint16_t,  1, ONCE)         \
     X(low_8,             1,  0, uint64_t, uint8_t,   1, ONCE)         \
     X(low_4,             2,  0, uint64_t, uint8_t,   1, ONCE)         \
+    /* grid.h */                                                      \
+    X(by_block,          1,  0, float,    float,     1, ONCE)         \
+    X(by_block_16,      16,  0, float,    float,    16, ONCE)         \
+    X(spread_f32,        1,  0, float,    float,     1, ONCE)         \
+    X(spread_f64,        1,  0, double,   double,    1, ONCE)         \
     /* scaled.h */                                                    \
     X(mx_divide,        32,  0, float,    float,    32, ONCE)         \
     X(mx_scale,         32,  0, float,    uint8_t,   1, ONCE)         \

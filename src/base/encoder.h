@@ -22,8 +22,9 @@ typedef enum {
 /* How a block's largest magnitude becomes its scale. */
 typedef enum {
     TGEN_SCALE_NONE,
-    TGEN_SCALE_MX, /* a power of two, in e8m0 */
-    TGEN_SCALE_NV  /* in e4m3fn, under an f32 scale for the whole tensor */
+    TGEN_SCALE_MX,    /* a power of two, in e8m0 */
+    TGEN_SCALE_RATIO, /* over the element's largest value; only `quantize` has this */
+    TGEN_SCALE_NV     /* in e4m3fn, under an f32 scale for the whole tensor */
 } tgen_scale_rule;
 
 enum { TGEN_MX_BLOCK = 32, TGEN_NV_BLOCK = 16 };

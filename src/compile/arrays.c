@@ -20,16 +20,6 @@ static tgen_array *allocate_arrays(size_t count) {
     return arrays;
 }
 
-/* An array that is all of its tensor borrows that's name. */
-static bool name_array(tgen_array *array) {
-    char *tensor = array->tensor->name;
-    array->name = tensor;
-    if (!array->part || asprintf(&array->name, "%s/%s", tensor, array->part) >= 0)
-        return true;
-    array->name = tensor;
-    return false;
-}
-
 static tgen_array *add_array(const tgen_builder *builder, tgen_tensor *tensor, const char *part,
                              const tgen_dtype *dtype) {
     tgen_array *array = &tensor->arrays[tensor->array_count++];
@@ -39,8 +29,7 @@ static tgen_array *add_array(const tgen_builder *builder, tgen_tensor *tensor, c
     array->item_bytes = (uint32_t)(dtype->bits + 7) / 8;
     array->tensor = tensor;
     array->scalar = tensor->scalar;
-    if (!name_array(array))
-        tgen_params_no_memory(builder->params);
+    array->name = tensor->name;
     return array;
 }
 
@@ -85,21 +74,66 @@ static void add_codes(const tgen_builder *builder, tgen_tensor *tensor, const ch
     set_shape(builder, add_array(builder, tensor, part, dtype), pairs ? 2 : 1);
 }
 
+static void set_single(tgen_array *array, bool scalar) {
+    array->scalar = scalar;
+    array->ndim = 1;
+    array->whole[0] = array->shape[0] = 1;
+    array->bytes = array->item_bytes;
+}
+
+/* An axis of a quantiser's scales has the blocks that the slice touches, padded to `unit`. */
+static void set_scale_axis(const tgen_builder *builder, tgen_array *array, int axis, uint64_t block,
+                           uint64_t unit) {
+    const tgen_tensor *tensor = builder->tensor;
+    int own = axis - (array->ndim - tensor->ndim);
+    uint64_t length = own < 0 ? 1 : tensor->dims[own],
+             start = own < 0 ? 0 : tensor->slice.start[own];
+    uint64_t end = start + (own < 0 ? 1 : tensor->slice.count[own]), step = block * unit;
+    if (start % step != 0 && end > start - start % step + (unit == 1 ? step : 0))
+        tgen_params_refuse(builder->params, "slice",
+                           "axis %d must start at a multiple of %" PRIu64 "%s", own, step,
+                           unit == 1 ? ", or stay within one block" : "");
+    array->whole[axis] = tgen_ceil_div(length, step) * unit;
+    array->origin[axis] = start / step * unit;
+    array->shape[axis] = end > start ? tgen_ceil_div(end, step) * unit - array->origin[axis] : 0;
+    if (!tgen_size_mul(array->bytes, array->whole[axis], &array->bytes))
+        tgen_params_refuse(builder->params, "dims", "the scales take more than 2^63 bytes");
+}
+
+static void set_scales_shape(const tgen_builder *builder, tgen_array *array) {
+    const tgen_quantizer *q = &builder->quantizer;
+    array->scalar &= !q->swizzled;
+    array->ndim = builder->tensor->ndim + (q->swizzled && builder->tensor->ndim == 1);
+    array->bytes = array->item_bytes;
+    int last = array->ndim - 1;
+    for (int axis = 0; axis < last; axis++)
+        set_scale_axis(builder, array, axis, axis == last - 1 ? q->block_rows : 1,
+                       axis == last - 1 && q->swizzled ? TGEN_SWIZZLE_ROWS : 1);
+    set_scale_axis(builder, array, last, q->block_columns, q->swizzled ? TGEN_SWIZZLE_COLUMNS : 1);
+    if (q->swizzled && array->shape[last] != array->whole[last])
+        tgen_params_refuse(builder->params, "slice", "swizzled scales need the last axis whole");
+    array->bytes = array->item_bytes;
+    for (int axis = 0; axis <= last; axis++)
+        array->bytes *= array->shape[axis];
+}
+
 static void add_blocks(const tgen_builder *builder, tgen_tensor *tensor) {
     const tgen_target *target = &builder->target;
     add_codes(builder, tensor, "codes", target->element);
-    set_shape(builder, add_array(builder, tensor, "scales", tgen_dtype_find(target->type->scale)),
-              (uint64_t)target->type->block);
-    if (target->has_scale) {
-        tgen_array *scale = add_array(builder, tensor, "tensor_scale", tgen_dtype_find("f32"));
-        scale->ndim = 1;
-        scale->whole[0] = scale->shape[0] = 1;
-        scale->bytes = scale->item_bytes;
-    }
+    tgen_array *scales = add_array(builder, tensor, "scales", tgen_dtype_find(target->type->scale));
+    if (!tensor->quantizer)
+        set_shape(builder, scales, (uint64_t)target->type->block);
+    else if (tensor->quantizer->whole)
+        set_single(scales, true);
+    else
+        set_scales_shape(builder, scales);
+    if (target->has_scale)
+        set_single(add_array(builder, tensor, "tensor_scale", tgen_dtype_find("f32")),
+                   tensor->quantizer);
 }
 
 static void check_last_axis(const tgen_builder *builder) {
-    const tgen_dtype *type = builder->target.type;
+    const tgen_dtype *type = builder->tensor->dtype;
     uint64_t width =
         tgen_layout_width(builder->layout, builder->tensor->dims[builder->tensor->ndim - 1]);
     int unit = type->block ? type->block : type->bits == 4 && !builder->target.wider ? 2 : 1;
@@ -110,7 +144,7 @@ static void check_last_axis(const tgen_builder *builder) {
 }
 
 void tgen_lay_out_arrays(const tgen_builder *builder, tgen_tensor *tensor) {
-    const tgen_dtype *stored = builder->target.wider ? builder->target.wider : tensor->dtype;
+    const tgen_dtype *stored = builder->target.wider ? builder->target.wider : builder->target.type;
     check_last_axis(builder);
     tensor->arrays = allocate_arrays(
         stored->block || tgen_layout_has_parts(builder->layout) ? TGEN_MAX_PARTS : 1);
@@ -130,6 +164,8 @@ void tgen_lay_out_arrays(const tgen_builder *builder, tgen_tensor *tensor) {
         tgen_params_refuse(builder->params, "dtype", "the complex layout needs f32 or f64, not %s",
                            stored->name);
     }
+    if (builder->params->status == TGEN_OK)
+        tgen_read_parts(builder, tensor);
 }
 
 tgen_status tgen_tensor_follow(tgen_tensor *tensor, const tgen_tensor *model, tgen_error *err) {
@@ -142,7 +178,7 @@ tgen_status tgen_tensor_follow(tgen_tensor *tensor, const tgen_tensor *model, tg
         tgen_array *array = &tensor->arrays[tensor->array_count];
         *array = model->arrays[tensor->array_count++];
         array->tensor = tensor;
-        if (!name_array(array))
+        if (!tgen_array_take_name(array))
             return tgen_no_memory(err);
     }
     return tensor->arrays ? TGEN_OK : tgen_no_memory(err);
@@ -153,6 +189,9 @@ void tgen_tensor_free_arrays(tgen_tensor *tensor) {
         if (tensor->arrays[i].name != tensor->name)
             free(tensor->arrays[i].name);
     free(tensor->arrays);
+    if (!tensor->model)
+        free(tensor->quantizer);
+    tensor->quantizer = NULL;
     tensor->arrays = NULL;
     tensor->array_count = 0;
 }

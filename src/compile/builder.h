@@ -2,8 +2,7 @@
 #ifndef TGEN_COMPILE_BUILDER_H
 #define TGEN_COMPILE_BUILDER_H
 
-#include "compile/compile.h"
-#include "compile/target.h"
+#include "compile/quantize.h"
 #include "kernels/program.h"
 
 typedef enum {
@@ -31,6 +30,8 @@ typedef struct tgen_builder {
     int part;      /* the index of the array that is being made */
     bool checking; /* the program will not run, so costly tables may be left out */
     tgen_target target;
+    tgen_quantizer quantizer; /* if the tensor has `quantize` */
+    uint64_t block[2];        /* the rows and columns that share a scale; 0 for all */
     uint64_t key, elements;
 
     tgen_form form;
@@ -68,12 +69,25 @@ void tgen_add_source(tgen_builder *builder);
 void tgen_add_rotation(tgen_builder *builder);
 void tgen_add_encoding(tgen_builder *builder, tgen_goal goal);
 
+/* All the stages of a tensor with `quantize`. */
+void tgen_add_quantization(tgen_builder *builder, tgen_goal goal);
+
+/* Reads and records a block's rows and columns, where 0 is all. They come with their defaults. */
+void tgen_read_block(tgen_params *params, const char *key, uint64_t block[2]);
+
 /* Runs all stages for a tensor that is laid out already, appending to `builder->program`. The
  * caller sets `tensor`, `program`, `part` and `checking`. */
 tgen_status tgen_build_again(tgen_builder *builder, tgen_goal goal, tgen_error *err);
 
 /* Makes the tensor's arrays, once the stages have run. */
 void tgen_lay_out_arrays(const tgen_builder *builder, tgen_tensor *tensor);
+
+/* Its last part: reads `parts`, and names the arrays. */
+void tgen_read_parts(const tgen_builder *builder, tgen_tensor *tensor);
+
+/* An array that is all of its tensor borrows the name, as does one that fails for lack of memory.
+ */
+bool tgen_array_take_name(tgen_array *array);
 
 enum { TGEN_PART_CODES, TGEN_PART_SCALES, TGEN_PART_TENSOR_SCALE };
 

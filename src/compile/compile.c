@@ -13,9 +13,16 @@ static void build(tgen_builder *builder, tgen_goal goal) {
         builder->elements *= tensor->dims[axis];
     builder->layout = TGEN_LAYOUT_NONE;
     builder->packing = TGEN_PACKED;
+    if (tgen_param_given(builder->params, "quantize")) {
+        tgen_add_quantization(builder, goal);
+        return;
+    }
 
     tgen_target_read(&builder->target, builder->params,
                      tensor->from ? tensor->from->dtype->name : "f32");
+    builder->block[0] = 1;
+    builder->block[1] =
+        builder->target.type->block ? (uint64_t)builder->target.type->block : TGEN_MX_BLOCK;
     if (builder->params->status == TGEN_OK)
         (tensor->from ? tgen_add_rotation : tgen_add_source)(builder);
     if (builder->params->status == TGEN_OK)
@@ -30,6 +37,16 @@ void tgen_tensor_lay_out(tgen_tensor *tensor, tgen_params *params) {
     tgen_program_free_tables(&program);
     tensor->dtype = builder.target.type;
     tensor->scale_pending = builder.target.scale_pending;
+    if (builder.quantizer.scale) {
+        tensor->dtype = builder.target.element;
+        tensor->quantizer = malloc(sizeof *tensor->quantizer);
+        if (tensor->quantizer) {
+            *tensor->quantizer = builder.quantizer;
+            tensor->quantizer->target.type = &tensor->quantizer->type;
+        } else {
+            tgen_params_no_memory(params);
+        }
+    }
     if (params->status == TGEN_OK)
         tgen_lay_out_arrays(&builder, tensor);
 }
@@ -73,15 +90,28 @@ void tgen_program_free_tables(tgen_program *program) {
     *program = (tgen_program){0};
 }
 
+static tgen_status settle(tgen_tensor *tensor, json_t *settings, const char *key, float value,
+                          tgen_error *err) {
+    if (json_object_set_new(settings, key, json_real(value)) != 0)
+        return tgen_no_memory(err);
+    tensor->scale_pending = false;
+    return TGEN_OK;
+}
+
 tgen_status tgen_tensor_settle_scale(tgen_tensor *tensor, float largest, tgen_error *err) {
+    tgen_quantizer *quantizer = tensor->quantizer;
+    if (quantizer && quantizer->whole) {
+        quantizer->largest = largest;
+        return settle(tensor, json_object_get(tensor->resolved, "quantize"), "largest", largest,
+                      err);
+    }
     float scale = largest / (6 * 448); /* the largest element under the largest block scale */
     if (!(scale >= TGEN_LEAST_TENSOR_SCALE && scale <= TGEN_MOST_TENSOR_SCALE))
         return tgen_refuse(err,
                            "%.200s: tensor_scale: auto finds no scale for values whose "
                            "largest magnitude is %g",
                            tensor->name, largest);
-    if (json_object_set_new(tensor->resolved, "tensor_scale", json_real(scale)) != 0)
-        return tgen_no_memory(err);
-    tensor->scale_pending = false;
-    return TGEN_OK;
+    if (quantizer)
+        quantizer->target.tensor_scale = scale;
+    return settle(tensor, tensor->resolved, "tensor_scale", scale, err);
 }

@@ -16,13 +16,17 @@ tgen_status tgen_tensor_follow(tgen_tensor *tensor, const tgen_tensor *model, tg
 /* Frees what either of those made, even if it failed. */
 void tgen_tensor_free_arrays(tgen_tensor *tensor);
 
-/* Settles `tensor_scale: auto`, given the largest magnitude in the global tensor. */
+/* Whether rounding leaves a random tensor's values or scales nearly all alike, and what to change.
+ */
+bool tgen_tensor_collapses(const tgen_tensor *tensor, tgen_error *notice);
+
+/* Settles a pending scale, given the largest magnitude in the global tensor. */
 tgen_status tgen_tensor_settle_scale(tgen_tensor *tensor, float largest, tgen_error *err);
 
 typedef enum {
     TGEN_GOAL_STORED, /* the array's bytes */
     TGEN_GOAL_VALUES, /* a double for each element: the value that its stored code stands for */
-    TGEN_GOAL_LARGEST /* a float for each NVFP4 block: its largest magnitude before rounding */
+    TGEN_GOAL_LARGEST /* a float for each 16 elements, or a quantiser's granule: the largest */
 } tgen_goal;
 
 struct tgen_program;

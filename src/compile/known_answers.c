@@ -9,6 +9,8 @@
     "{seed: 7, tensors: {x: {dims: [3, 71, 5, 96], dtype: f16, dist: normal}, t: {dims: [80, "     \
     "64], " table "}, p: {dims: [3, 3, 71], dtype: i32, dist: 'int:max=80'}, y: {from: x, "        \
     "rotate: {table: t, positions: p, " how "}}}}"
+#define QUANTIZED(dims, how)                                                                       \
+    "{dims: " dims ", seed: 7, dtype: bf16, dist: 'normal:spread=3', quantize: " how "}"
 #define ROTATED(table, how)                                                                        \
     "{seed: 7, tensors: {x: {dims: [3, 71, 5, 96], dtype: f16, dist: normal}, t: {dims: [80, "     \
     "64], " table "}, y: {from: x, rotate: {table: t, " how "}}}}"
@@ -108,6 +110,19 @@ const tgen_known_answer tgen_known_answers[] = {
      ONE("dtype: mxfp6, dist: normal, store_as: f32, round: stochastic"), 0x08e4692d78a434cb},
     {"widened stochastic nvfp4",
      ONE("dtype: nvfp4, dist: normal, store_as: f32, round: stochastic"), 0xf44309afd48ff9cc},
+    {"quantized fp8 blocks", QUANTIZED("[3, 131, 300]", "{element: e4m3fn, block: [128, 128]}"),
+     0x7078ec66aac23a5a},
+    {"quantized int4 groups",
+     QUANTIZED("[1043, 96]", "{element: int4, block: 48, scale: f16, arithmetic: reciprocal}"),
+     0x8a2f77f4838c63d5},
+    {"quantized tensor",
+     QUANTIZED("[1043, 96]", "{element: i8, block: tensor, arithmetic: inverted}, store_as: f32"),
+     0x675de4e24cae995a},
+    {"quantized nvfp4 swizzled",
+     QUANTIZED("[1043, 96]", "{format: nvfp4, layout: swizzled}, tensor_scale: 0.01"),
+     0xc50c7ae17c099da3},
+    {"quantized mxfp8 ragged", QUANTIZED("[1043, 100]", "mxfp8"), 0x7fb2a6b1343730a3},
+    {"spread f64", ONE("dtype: f64, dist: 'normal:spread=9,spread_block=3x5'"), 0x02b9b24090918f13},
     {"ck int", ONE("dtype: int4, dist: 'int:min=-8,max=8', engine: ck"), 0xc4c2ea8b8db148a4},
     {"ck uniform", ONE("dist: 'uniform:min=-5,max=5', engine: ck"), 0xc222dbccd6c1cd4a},
     {"ck uniform fp8",

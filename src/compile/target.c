@@ -40,39 +40,63 @@ static void read_tensor_scale(tgen_target *target, tgen_params *params) {
 static bool widens_exactly(const tgen_target *target, const tgen_dtype *wider) {
     if (tgen_dtype_is_integer(target->type))
         return target->type->bits <= wider->mantissa_bits + 1;
-    bool scaled = target->scale_pending || target->tensor_scale != 1;
+    bool scaled = target->scale_pending || target->tensor_scale != 1 ||
+                  target->type->scale_rule == TGEN_SCALE_RATIO;
     return scaled ? wider->bits == 32 : target->element->mantissa_bits <= wider->mantissa_bits;
 }
 
 static void read_wider(tgen_target *target, tgen_params *params) {
-    const tgen_dtype *wider = tgen_param_dtype(params, "store_as", NULL);
+    const tgen_dtype *bf16 = tgen_dtype_find("bf16"), *f32 = tgen_dtype_find("f32"), *wider;
+    const char *word = json_string_value(tgen_param_setting(params, "store_as"));
+    if (word && tgen_text_same(word, "auto")) {
+        wider = widens_exactly(target, bf16) ? bf16 : f32;
+        tgen_param_record(params, "store_as", json_string(wider->name));
+    } else {
+        wider = tgen_param_dtype(params, "store_as", NULL);
+    }
     if (!wider || wider == target->type)
         return;
-    if (wider != tgen_dtype_find("bf16") && wider != tgen_dtype_find("f32"))
-        tgen_params_refuse(params, "store_as", "must be bf16 or f32, not %s", wider->name);
+    if (wider == tgen_dtype_find("u8") && target->element->bits <= 8)
+        target->as_bytes = true;
+    else if (wider != bf16 && wider != f32)
+        tgen_params_refuse(params, "store_as",
+                           "must be bf16 or f32, auto, or u8 for a type of at most 8 bits; not %s",
+                           wider->name);
     else if (!widens_exactly(target, wider))
         tgen_params_refuse(params, "store_as", "%s cannot hold every value of %s%s", wider->name,
-                           target->type->name, target->has_scale ? " with a tensor scale" : "");
+                           target->type->name,
+                           target->has_scale                              ? " with a tensor scale"
+                           : target->type->scale_rule == TGEN_SCALE_RATIO ? " times its scale"
+                                                                          : "");
     else
         target->wider = wider;
 }
 
 void tgen_target_read(tgen_target *target, tgen_params *params, const char *default_dtype) {
-    static const char *const overflows[] = {"ieee", "saturate", NULL};
-    static const char *const scale_rules[] = {"floor", "rceil", NULL};
     const tgen_dtype *type = tgen_param_dtype(params, "dtype", default_dtype);
     if (type->kind == TGEN_KIND_COMPLEX) {
         tgen_params_refuse(params, "dtype", "%s is only what rope:layout=complex makes of %s",
                            type->name, type->element);
         type = tgen_dtype_find(type->element);
     }
-    bool block = type->kind == TGEN_KIND_BLOCK;
-    *target = (tgen_target){
-        .type = type, .element = block ? tgen_dtype_find(type->element) : type, .tensor_scale = 1};
+    tgen_target_read_for(target, params, type);
+}
+
+tgen_target tgen_target_of(const tgen_dtype *type) {
+    const tgen_dtype *element = type->block ? tgen_dtype_find(type->element) : type;
+    return (tgen_target){.type = type,
+                         .element = element,
+                         .saturate = tgen_saturates_by_default(element),
+                         .tensor_scale = 1};
+}
+
+void tgen_target_read_for(tgen_target *target, tgen_params *params, const tgen_dtype *type) {
+    static const char *const overflows[] = {"ieee", "saturate", NULL};
+    static const char *const scale_rules[] = {"floor", "rceil", NULL};
+    *target = tgen_target_of(type);
     read_rounding(target, params);
-    target->saturate =
-        tgen_param_word(params, "overflow", overflows, tgen_saturates_by_default(target->element));
-    if (block && !target->saturate)
+    target->saturate = tgen_param_word(params, "overflow", overflows, target->saturate);
+    if (type->block && !target->saturate)
         tgen_params_refuse(params, "overflow", "%s always saturates", type->name);
     if (type->scale_rule == TGEN_SCALE_MX)
         target->ceiling = tgen_param_word(params, "scale_round", scale_rules, 0);

@@ -12,6 +12,7 @@ typedef struct {
     const tgen_dtype *type;
     const tgen_dtype *element; /* of a block type, else `type` */
     const tgen_dtype *wider;   /* store_as, or NULL */
+    bool as_bytes;             /* store_as: u8 */
     tgen_rounding rounding;
     bool saturate;
     bool ceiling;                  /* MX: the rceil rule */
@@ -26,6 +27,12 @@ typedef struct {
 
 /* Reads dtype, round, overflow, scale_round, tensor_scale and store_as. */
 void tgen_target_read(tgen_target *target, tgen_params *params, const char *default_dtype);
+
+/* The same but for dtype. */
+void tgen_target_read_for(tgen_target *target, tgen_params *params, const tgen_dtype *type);
+
+/* A type with every default. */
+tgen_target tgen_target_of(const tgen_dtype *type);
 
 bool tgen_saturates_by_default(const tgen_dtype *element);
 

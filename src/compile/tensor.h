@@ -27,7 +27,8 @@ typedef struct tgen_tensor {
 
     /* Set by tgen_tensor_lay_out. */
     const tgen_dtype *dtype; /* as asked for, so maybe a block type */
-    bool scale_pending;      /* `tensor_scale: auto` still needs its pass over the tensor */
+    bool scale_pending;      /* a scale for the whole tensor still needs its pass over it */
+    struct tgen_quantizer *quantizer; /* with `quantize`, whose element `dtype` then is */
     int array_count;
     tgen_array *arrays;
 

@@ -1,5 +1,6 @@
 #include "info/remake.h"
 
+#include "recipe/shards.h"
 #include "run/report.h"
 #include "settings/json.h"
 #include "settings/keys.h"
@@ -73,9 +74,17 @@ static bool print_tensor(FILE *out, const tgen_tensor *tensor) {
     return true;
 }
 
+static bool has_flags(const tgen_tensor *tensor) {
+    for (size_t i = 0; i < tgen_key_count; i++)
+        if (!tgen_keys[i].flag && json_object_get(tensor->resolved, tgen_keys[i].key))
+            return false;
+    return !tensor->scalar;
+}
+
 static bool print_recipe(FILE *out, const tgen_subject *subject, const char *recipe, bool brief) {
     bool is_short = strlen(recipe) <= TGEN_SHORT_RECIPE;
-    if (is_short && subject->recipe->tensor_count == 1) {
+    if (is_short && subject->recipe->tensor_count == 1 && has_flags(subject->recipe->tensors) &&
+        !tgen_recipe_is_sharded(subject->recipe)) {
         fputs("tgen-mpi", out);
         return print_tensor(out, subject->recipe->tensors);
     }

@@ -41,7 +41,10 @@ tgen_view *tgen_views_list(const tgen_recipe *recipe, const char *pattern, size_
     for (size_t i = 0, index = 0; views && i < recipe->tensor_count; i++) {
         const tgen_tensor *tensor = &recipe->tensors[i];
         bool whole = name_matches(tensor->name, pattern);
-        bool scaled = whole && tensor->dtype->kind == TGEN_KIND_BLOCK;
+        bool scaled =
+            whole && tensor->dtype->kind == TGEN_KIND_BLOCK &&
+            (tensor->array_count == 1 || (tensor->arrays[0].dtype->kind == TGEN_KIND_FLOAT &&
+                                          tensor->arrays[1].dtype->kind == TGEN_KIND_FLOAT));
         if (scaled)
             views[(*count)++] =
                 view_of(tensor->name, tensor->arrays, index, tensor->array_count - 1);

@@ -49,6 +49,7 @@ static void unload(tgen_context *context) {
 void tgen_context_free(tgen_context *context) {
     if (!context)
         return;
+    tgen_largest_free(context);
     tgen_gpu_close(context->gpu);
     tgen_cpu_free(context->cpu);
     unload(context);

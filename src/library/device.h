@@ -6,6 +6,7 @@
 #include "kernels/cpu/cpu.h"
 #include "kernels/gpu/gpu.h"
 #include "library/context.h"
+#include "library/largest.h"
 
 struct tgen_context {
     tgen_cpu *cpu; /* beside a GPU, the reference that checks it */
@@ -19,6 +20,7 @@ struct tgen_context {
     const tgen_array *array;
     uint64_t revision;
     tgen_goal goal;
+    tgen_largest largest;
 };
 
 /* Makes an array's program the context's, unless it is already. */

@@ -93,6 +93,31 @@ static tgen_status fill_spans(tgen_context *context, const nest *block, destinat
     return status;
 }
 
+/* Halves a box, on its outermost axis that can be, until one window of blocks serves it. */
+static tgen_status fill_in_windows(tgen_context *context, const tgen_array *array, tgen_box *box,
+                                   destination to, tgen_error *err) {
+    tgen_window window;
+    if (tgen_window_of(array, box, &window)) {
+        nest block = nest_of(array, box->start, box->count);
+        tgen_status status = tgen_largest_aim(context, array, box, &window, err);
+        return status == TGEN_OK ? fill_spans(context, &block, to, err) : status;
+    }
+    int axis = 0;
+    while (box->count[axis] == 1)
+        axis++;
+    uint64_t start = box->start[axis], count = box->count[axis];
+    box->count[axis] = count / 2;
+    tgen_status status = fill_in_windows(context, array, box, to, err);
+    to.out = to.out ? to.out + tgen_box_bytes(array, box) : NULL;
+    box->start[axis] += count / 2;
+    box->count[axis] = count - count / 2;
+    if (status == TGEN_OK)
+        status = fill_in_windows(context, array, box, to, err);
+    box->start[axis] = start;
+    box->count[axis] = count;
+    return status;
+}
+
 static tgen_status fill(tgen_context *context, const tgen_array *array, const uint64_t *start,
                         const uint64_t *count, destination to, tgen_error *err) {
     if (!context || !array)
@@ -110,6 +135,14 @@ static tgen_status fill(tgen_context *context, const tgen_array *array, const ui
     if (to.out ? to.size < block.bytes : to.on_device)
         return tgen_refuse(err, "the block has %" PRIu64 " bytes, and the buffer only %zu",
                            block.bytes, to.out ? to.size : 0);
+    if ((to.out || to.digest) && tgen_takes_two_passes(array)) {
+        tgen_box box = {0};
+        for (int axis = 0; axis < array->ndim; axis++) {
+            box.start[axis] = start ? start[axis] : 0;
+            box.count[axis] = count ? count[axis] : array->shape[axis];
+        }
+        return fill_in_windows(context, array, &box, to, err);
+    }
     status = tgen_context_load(context, array, TGEN_GOAL_STORED, err);
     return status == TGEN_OK && (to.out || to.digest) ? fill_spans(context, &block, to, err)
                                                       : status;

@@ -52,7 +52,7 @@ tgen_status tgen_context_largest(tgen_context *context, const tgen_tensor *tenso
     uint64_t blocks = 1;
     for (int axis = 0; axis < tensor->ndim; axis++)
         blocks *= tensor->dims[axis];
-    blocks /= (uint64_t)tensor->dtype->block;
+    blocks /= tensor->quantizer ? tensor->quantizer->granule : (uint64_t)tensor->dtype->block;
     uint64_t at = tgen_share_start(blocks, shares, share);
     uint64_t end = tgen_share_start(blocks, shares, share + 1);
     float *batch = tgen_context_alloc(context, tgen_min(end - at, LARGEST_BLOCKS) * sizeof *batch);
@@ -64,7 +64,7 @@ tgen_status tgen_context_largest(tgen_context *context, const tgen_tensor *tenso
         tgen_span span = tgen_span_of_bytes(at * sizeof *batch, count * sizeof *batch);
         status = tgen_context_run(context, &span, batch, NULL, err);
         for (uint64_t i = 0; i < count; i++)
-            most = tgen_max_u32(most, tgen_bits_f32(batch[i]));
+            most = tgen_max_u32(most, tgen_bits_f32(batch[i]) & ~TGEN_SIGN_F32);
     }
     *largest = tgen_as_f32(most);
     tgen_context_release(context, batch);

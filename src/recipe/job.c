@@ -209,8 +209,8 @@ static tgen_status read_outline(tgen_job *job, json_t **params_section, json_t *
                            tgen_json_kind(*tensors));
     if (*tensors && tgen_param_given(&top, "name"))
         tgen_params_refuse(&top, "name", "a tensor under `tensors` is named by its key");
-    static const char *const own_keys[] = {"from", "rotate"};
-    for (size_t i = 0; i < 2; i++)
+    static const char *const own_keys[] = {"from", "rotate", "quantize"};
+    for (size_t i = 0; i < (*tensors ? 3 : 2); i++)
         if (tgen_param_given(&top, own_keys[i]))
             tgen_params_refuse(&top, own_keys[i], "belongs to one tensor under `tensors`");
     return close_section(job, &top, NULL);

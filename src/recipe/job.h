@@ -48,7 +48,7 @@ tgen_status tgen_job_read_variables(tgen_job *job, json_t *section, tgen_error *
 tgen_status tgen_job_resolve(const tgen_job *job, tgen_recipe **result, tgen_error *err);
 
 /* The same for one tensor, whose `name` is set. `numbers` maps the names of the recipe's tensors to
- * their places. A rotated tensor must come after the others. `weight` bounds its text. */
+ * their places. A tensor must come after its source. `weight` bounds its text. */
 tgen_status tgen_job_resolve_tensor(const tgen_job *job, tgen_recipe *recipe, const json_t *numbers,
                                     tgen_tensor *tensor, size_t *weight, tgen_error *err);
 

@@ -39,16 +39,20 @@ static tgen_status name_tensors(const tgen_job *job, tgen_recipe *recipe, json_t
     return TGEN_OK;
 }
 
+/* A tensor is resolved after any that it may be made from. */
+static int turn_of(const json_t *own) {
+    return !json_object_get(own, "from") ? 0 : json_object_get(own, "quantize") ? 2 : 1;
+}
+
 /* Ranges and defaults multiply a job, so what it grows to has a limit of its own. The same limit
  * then lets every recipe that was written be read again. */
 static tgen_status resolve_tensors(const tgen_job *job, tgen_recipe *recipe, const json_t *numbers,
                                    tgen_error *err) {
     size_t total = 0;
-    for (int rotated = 0; rotated <= 1; rotated++)
+    for (int turn = 0; turn <= 2; turn++)
         for (size_t i = 0; i < recipe->tensor_count; i++) {
             tgen_tensor *tensor = &recipe->tensors[i];
-            const json_t *own = json_object_get(job->tensors, tensor->name);
-            if ((json_object_get(own, "from") != NULL) != rotated)
+            if (tensor->resolved || turn_of(json_object_get(job->tensors, tensor->name)) != turn)
                 continue;
             size_t weight = 0;
             tgen_status status =
@@ -88,6 +92,57 @@ static tgen_status list_arrays(const tgen_job *job, tgen_recipe *recipe, tgen_er
     return TGEN_OK;
 }
 
+/* A renamed part's name has to be as good as a tensor's. `taken` has true for each array's. */
+static tgen_status check_part(const tgen_array *array, json_t *taken, tgen_error *err) {
+    const char *name = array->name;
+    if (strlen(name) > TGEN_MAX_NAME + 16)
+        return tgen_refuse(err, "a name may have at most %d bytes", TGEN_MAX_NAME);
+    if (json_is_true(json_object_get(taken, name)))
+        return tgen_refuse(err, "there are two arrays called '%s'", name);
+    if (json_object_set_nocheck(taken, name, json_true()) != 0)
+        return tgen_no_memory(err);
+    return tgen_name_check(name, err);
+}
+
+static tgen_status check_parts(const tgen_job *job, const tgen_recipe *recipe, json_t *taken,
+                               tgen_error *err) {
+    bool renamed = false;
+    for (size_t i = 0; i < recipe->tensor_count && !renamed; i++)
+        renamed = json_object_get(recipe->tensors[i].resolved, "parts");
+    for (size_t i = 0; renamed && i < 2 * recipe->array_count; i++) {
+        const tgen_array *array = recipe->arrays[i % recipe->array_count];
+        const char *name = array->name;
+        tgen_status status = i < recipe->array_count ? check_part(array, taken, err) : TGEN_OK;
+        for (const char *slash = name; status == TGEN_OK && (slash = strchr(slash + 1, '/'));)
+            if (json_is_true(json_object_getn(taken, name, (size_t)(slash - name))))
+                status = tgen_refuse(err, "%s lies inside the array %.*s", name,
+                                     (int)(slash - name), name);
+        if (status != TGEN_OK) {
+            tgen_error_prefix(err, "tensor %.200s: parts", array->tensor->name);
+            return locate_tensor(job, array->tensor->name, status, err);
+        }
+    }
+    return TGEN_OK;
+}
+
+/* Sampling takes time and notices take attention, so both are limited. */
+static tgen_status notice_collapses(tgen_recipe *recipe, tgen_error *err) {
+    enum { SAMPLED = 1000, NOTICED = 5 };
+    int sampled = 0, noticed = 0;
+    for (size_t i = 0; i < recipe->tensor_count && sampled < SAMPLED && noticed < NOTICED; i++) {
+        const tgen_tensor *tensor = &recipe->tensors[i];
+        tgen_error notice;
+        sampled += !tensor->model;
+        if (tensor->model || !tgen_tensor_collapses(tensor, &notice))
+            continue;
+        noticed++;
+        if (json_array_append_new(recipe->notes,
+                                  json_sprintf("tensor %s: %s", tensor->name, notice.message)) != 0)
+            return tgen_no_memory(err);
+    }
+    return TGEN_OK;
+}
+
 tgen_status tgen_job_resolve(const tgen_job *job, tgen_recipe **result, tgen_error *err) {
     *result = NULL;
     size_t count = json_object_size(job->tensors);
@@ -108,6 +163,10 @@ tgen_status tgen_job_resolve(const tgen_job *job, tgen_recipe **result, tgen_err
         status = tgen_weights_report(job, recipe->notes, err);
     if (status == TGEN_OK)
         status = list_arrays(job, recipe, err);
+    if (status == TGEN_OK)
+        status = check_parts(job, recipe, numbers, err);
+    if (status == TGEN_OK && !job->stored)
+        status = notice_collapses(recipe, err);
     json_decref(numbers);
     if (status == TGEN_OK)
         *result = recipe;

@@ -80,7 +80,12 @@ static const tgen_tensor *find_tensor(const tgen_job *job, const tgen_recipe *re
         tgen_param_check(params, key, TGEN_BAD_REQUEST, &cause);
         return NULL;
     }
-    if (json_object_get(json_object_get(job->tensors, name), "from")) {
+    const json_t *other = json_object_get(job->tensors, name);
+    if (json_object_get(other, "quantize")) {
+        tgen_params_refuse(params, key, "'%s' is quantised, and so cannot be a source", name);
+        return NULL;
+    }
+    if (json_object_get(other, "from") && !tgen_param_given(params, "quantize")) {
         tgen_params_refuse(params, key, "'%s' is itself rotated; rotations cannot be chained",
                            name);
         return NULL;
@@ -90,25 +95,35 @@ static const tgen_tensor *find_tensor(const tgen_job *job, const tgen_recipe *re
 
 static void read_rotation(const tgen_job *job, const tgen_recipe *recipe, const json_t *numbers,
                           tgen_tensor *tensor, tgen_params *params) {
-    static const char *const inherited[] = {"dims", "dist", "engine", "seed", "key"};
-    for (size_t i = 0; i < sizeof inherited / sizeof *inherited; i++)
-        if (tgen_param_given(params, inherited[i]))
-            tgen_params_refuse(params, inherited[i], "a tensor with `from` takes its source's");
-    const char *source = tgen_param_text(params, "from", "");
-    tensor->from = find_tensor(job, recipe, numbers, params, "from", source);
     json_t *rotate = peek_choice(params, "rotate", false);
     tgen_short_text buffer;
     const char *table = tgen_json_to_text(peek(rotate, "table"), &buffer);
     if (table)
         tensor->table = find_tensor(job, recipe, numbers, params, "rotate", table);
     else
-        tgen_params_refuse(params, "rotate", "`from` needs one such as {table: rope, axis: 1}");
+        tgen_params_refuse(params, "rotate",
+                           "`from` needs one such as {table: rope, axis: 1}, or `quantize`");
     const char *positions = tgen_json_to_text(peek(rotate, "positions"), &buffer);
     if (positions)
         tensor->positions = find_tensor(job, recipe, numbers, params, "rotate", positions);
     if (tensor->from && tensor->from->ndim == 3 && !peek(rotate, "axis"))
         tgen_rope_notice_axis(recipe->notes, tensor, params);
     json_decref(rotate);
+}
+
+static void read_source(const tgen_job *job, const tgen_recipe *recipe, const json_t *numbers,
+                        tgen_tensor *tensor, tgen_params *params) {
+    static const char *const inherited[] = {"dims", "dist", "engine", "seed", "key"};
+    for (size_t i = 0; i < sizeof inherited / sizeof *inherited; i++)
+        if (tgen_param_given(params, inherited[i]))
+            tgen_params_refuse(params, inherited[i], "a tensor with `from` takes its source's");
+    const char *source = tgen_param_text(params, "from", "");
+    tensor->from = find_tensor(job, recipe, numbers, params, "from", source);
+    if (!tgen_param_given(params, "quantize"))
+        read_rotation(job, recipe, numbers, tensor, params);
+    else if (tgen_param_given(params, "rotate"))
+        tgen_params_refuse(params, "quantize",
+                           "rotate in one tensor, and quantise that in another");
     if (!tensor->from)
         return;
     tensor->ndim = tensor->from->ndim;
@@ -237,7 +252,7 @@ static tgen_status read_settings(const tgen_job *job, tgen_recipe *recipe, const
     params.variables = job->variables;
     tensor->resolved = json_incref(params.resolved);
     if (tgen_param_given(&params, "from")) {
-        read_rotation(job, recipe, numbers, tensor, &params);
+        read_source(job, recipe, numbers, tensor, &params);
     } else {
         if (tgen_param_given(&params, "rotate"))
             tgen_params_refuse(&params, "rotate", "needs `from`, the tensor to rotate");

@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 enum { MAX_DEPTH = 16, MAX_NAME = 63 };
 
@@ -106,6 +107,23 @@ static tgen_status combine(const scanner *s, char op, tgen_number *a, tgen_numbe
 
 static tgen_status read_sum(scanner *s, tgen_number *number);
 
+static tgen_status read_factor(scanner *s, tgen_number *number);
+
+/* A whole root of an integer is an integer. */
+static tgen_status read_root(scanner *s, tgen_number *number) {
+    if (s->listener)
+        return tgen_refuse(s->err, "'%.80s' cannot have sqrt here; put it in a param", s->text);
+    tgen_status status = read_factor(s, number);
+    if (status != TGEN_OK)
+        return status;
+    if (!(number->real >= 0))
+        return tgen_refuse(s->err, "'%.80s' takes the root of %g", s->text, number->real);
+    double root = sqrt(number->real);
+    tgen_int whole = number->is_integer ? (tgen_int)rint(root) : 0;
+    *number = (tgen_number){number->is_integer && whole * whole == number->integer, whole, root};
+    return TGEN_OK;
+}
+
 static tgen_status read_factor(scanner *s, tgen_number *number) {
     char first = peek(s);
     const char *end = tgen_text_scan_number(s->at, number);
@@ -114,6 +132,10 @@ static tgen_status read_factor(scanner *s, tgen_number *number) {
             s->listener->number(s->listener->self, *number, s->at, end);
         s->at = end;
         return TGEN_OK;
+    }
+    if (strncasecmp(s->at, "sqrt", 4) == 0 && s->at[4 + strspn(s->at + 4, " ")] == '(') {
+        s->at += 4;
+        return read_root(s, number);
     }
     if (first != '(' && first != '-')
         return read_variable(s, number);

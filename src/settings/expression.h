@@ -6,8 +6,8 @@
 
 #include <jansson.h>
 
-/* `value` is a JSON number, or text with + - * / // and parentheses. Integers stay exact, and so
- * does a division that leaves no remainder. `variables` maps names to numbers, or is NULL. */
+/* `value` is a JSON number, or text with + - * / //, sqrt and parentheses. Integers stay exact, and
+ * so does a division that leaves no remainder. `variables` maps names to numbers, or is NULL. */
 tgen_status tgen_expression_evaluate(const json_t *value, const json_t *variables,
                                      tgen_number *number, tgen_error *err);
 tgen_status tgen_expression_of_text(const char *text, const json_t *variables, tgen_number *number,

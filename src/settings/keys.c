@@ -24,10 +24,14 @@ const tgen_key tgen_keys[] = {
     {"scale_round", "scale-round", "RULE", "An MX block's scale: floor (the default) or rceil"},
     {"tensor_scale", "tensor-scale", "SCALE",
      "NVFP4's tensor scale: a number (default: 1), or auto for an extra pass"},
-    {"store_as", "store-as", "TYPE", "Store the exact values widened to bf16 or f32"},
+    {"store_as", "store-as", "TYPE",
+     "Store the exact values widened to bf16 or f32 (auto: the narrower that will do), or the "
+     "codes as u8"},
     {"slice", "slice", "A:B,...", "Make only this block of the tensor, in numpy's notation"},
-    {"from", NULL, "TENSOR", "The tensor to rotate"},
+    {"from", NULL, "TENSOR", "The tensor to rotate or quantise"},
     {"rotate", NULL, "{table: TENSOR, ...}", "The RoPE table to rotate it by, and how"},
+    {"quantize", NULL, "{element: TYPE, ...}", "The blocks, elements and scales to quantise to"},
+    {"parts", NULL, "{PART: NAME, ...}", "Other names for codes, scales, cos and the like"},
     {"formats", NULL, "[FORMAT, ...]", "In a set of files, the formats that hold this tensor"},
 };
 const size_t tgen_key_count = TGEN_COUNT_OF(tgen_keys);

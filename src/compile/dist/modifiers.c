@@ -1,5 +1,6 @@
 /* Keys that change a distribution's values. Each has a stream of its own, and one that is not given
  * is not recorded. They apply in an order that lets every later one keep its promise. */
+#include "base/size.h"
 #include "compile/dist/dist.h"
 
 #include <float.h>
@@ -36,6 +37,25 @@ static void add_replacement(tgen_builder *builder, tgen_stream stream, uint64_t 
             ((double *)table)[i] = tgen_canonical_f64(values[i]);
         include_value(builder, values[i]);
     }
+}
+
+static void add_spread(tgen_builder *builder, tgen_params *dist) {
+    const tgen_tensor *tensor = builder->tensor;
+    uint64_t block[2] = {builder->block[0], builder->block[1]};
+    convert_to_real(builder);
+    tgen_step *step =
+        add_sized(builder, TGEN_OP_spread_f32, TGEN_OP_spread_f64, TGEN_STREAM_VALUES);
+    step->spread.octaves = (uint32_t)tgen_param_int(dist, "spread", 0, 0, 60);
+    tgen_read_block(dist, "spread_block", block);
+    step->spread.height = tensor->ndim > 1 ? tgen_max(tensor->dims[tensor->ndim - 2], 1) : 1;
+    step->spread.width = tgen_max(tensor->dims[tensor->ndim - 1], 1);
+    step->spread.per_row = block[0] ? 1 / (double)block[0] : 0;
+    step->spread.per_column = block[1] ? 1 / (double)block[1] : 0;
+    if ((step->spread.height | step->spread.width) >> 50)
+        tgen_params_refuse(dist, "spread", "needs the last two axes shorter than 2^50");
+    double factor = ldexp(1, (int)step->spread.octaves), low = builder->low, high = builder->high;
+    tgen_yield(builder, builder->form, fmin(low * factor, low / factor),
+               fmax(high * factor, high / factor));
 }
 
 static void add_outliers(tgen_builder *builder, tgen_params *dist) {
@@ -134,6 +154,10 @@ static void add_sparsity(tgen_builder *builder, tgen_params *dist) {
 
 void tgen_add_modifiers(tgen_builder *builder, tgen_params *dist) {
     static const double zero = 0;
+    if (tgen_param_given(dist, "spread"))
+        add_spread(builder, dist);
+    else if (tgen_param_given(dist, "spread_block"))
+        tgen_params_refuse(dist, "spread_block", "needs `spread`, in powers of two");
     if (tgen_param_given(dist, "outliers"))
         add_outliers(builder, dist);
     else if (tgen_param_given(dist, "outlier_scale"))
