@@ -10,7 +10,6 @@
 
 uint64_t tgen_fileset_count(const tgen_fileset *files) { return files->count; }
 const char *tgen_fileset_format(const tgen_fileset *files) { return files->format->name; }
-uint64_t tgen_fileset_row_group(const tgen_fileset *files) { return files->row_group; }
 uint64_t tgen_fileset_least_bytes(const tgen_fileset *files) { return files->least_bytes; }
 uint64_t tgen_fileset_most_bytes(const tgen_fileset *files) { return files->most_bytes; }
 
@@ -68,6 +67,7 @@ tgen_status tgen_fileset_resolve(const tgen_fileset *files, uint64_t original,
     tgen_job job = {.source = suffix,
                     .stored = true,
                     .tensors = files->tensors,
+                    .row_group = files->row_group,
                     .draws = tgen_fileset_draws(files, lengths),
                     .suffix = suffix};
     *recipe = NULL;

@@ -23,9 +23,6 @@ uint64_t tgen_fileset_count(const tgen_fileset *files);
 /* The name of a format. Where it holds one array, a file has exactly one. */
 const char *tgen_fileset_format(const tgen_fileset *files);
 
-/* The rows of a Parquet row group, or 0 where the job leaves them to the format. */
-uint64_t tgen_fileset_row_group(const tgen_fileset *files);
-
 /* The folders to create, empty ones too, each after its parent. The set's own is not among them. */
 uint64_t tgen_fileset_folder_count(const tgen_fileset *files);
 tgen_file_path tgen_fileset_folder(const tgen_fileset *files, uint64_t folder);

@@ -192,6 +192,7 @@ static tgen_status fill_recipe(tgen_job *job, tgen_recipe *recipe, json_t *secti
                                tgen_error *err) {
     tgen_fileset *files = recipe->files;
     tgen_recipe *trials[TRIALS] = {0};
+    files->row_group = job->row_group;
     tgen_status status = keep_tensors_of_format(job, files->format->name, err);
     if (status == TGEN_OK)
         status = tgen_fileset_find_formulas(files, job, err);

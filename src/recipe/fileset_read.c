@@ -138,10 +138,4 @@ void tgen_fileset_read(tgen_fileset *files, tgen_params *params) {
         tgen_params_refuse(params, "dedupe", "is a ratio, and must be at least 1");
     if (files->dedupe == 1)
         json_object_del(params->resolved, "dedupe");
-    /* A job may be made in another format than its own. */
-    files->row_group = (uint64_t)tgen_param_int(params, "row_group", 0, 0, INT32_MAX);
-    if (files->row_group == 0 || strcmp(files->format->name, "parquet") != 0) {
-        files->row_group = 0;
-        json_object_del(params->resolved, "row_group");
-    }
 }

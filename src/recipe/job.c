@@ -203,6 +203,7 @@ static tgen_status read_outline(tgen_job *job, json_t **params_section, json_t *
     *params_section = job->stored ? NULL : tgen_param_value(&top, "params");
     job->shards = tgen_shards_read(job, &top);
     job->params_from = job->stored ? NULL : tgen_param_value(&top, "params_from");
+    tgen_param_given(&top, "row_group");
     *tensors = tgen_param_value(&top, "tensors");
     if (*tensors && !json_is_object(*tensors))
         tgen_params_refuse(&top, "tensors", "needs a mapping of names to settings, not %s",
@@ -216,11 +217,23 @@ static tgen_status read_outline(tgen_job *job, json_t **params_section, json_t *
     return close_section(job, &top, NULL);
 }
 
+/* It may name a param, so it is read after the outline. */
+static tgen_status read_row_group(tgen_job *job, tgen_error *err) {
+    tgen_params top;
+    tgen_params_open(&top, job->document.root, err);
+    top.variables = job->variables;
+    job->row_group = (uint64_t)tgen_param_int(&top, "row_group", 0, 0, INT64_MAX);
+    tgen_params_pass_over_rest(&top);
+    return close_section(job, &top, NULL);
+}
+
 tgen_status tgen_job_read(tgen_job *job, tgen_error *err) {
     json_t *params, *tensors;
     tgen_status status = read_outline(job, &params, &tensors, err);
     if (status == TGEN_OK)
         status = tgen_job_read_variables(job, params, err);
+    if (status == TGEN_OK)
+        status = read_row_group(job, err);
     if (status != TGEN_OK)
         return status;
     job->single = !tensors;

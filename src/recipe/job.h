@@ -18,13 +18,14 @@ typedef struct {
     json_t *variables;
     const json_t *params_from; /* the document's: the param that may name a model's config */
     json_t *defaults;
-    json_t *tensors; /* name -> its own settings */
-    json_t *entries; /* name -> the entry of the document that it came from */
-    json_t *read;    /* an entry's address -> its settings */
-    json_t *models;  /* the pool of tensors that others may follow */
-    json_t *weights; /* what the rules of `dist: weights` have seen */
-    json_t *shards;  /* what tgen_shards_read gives */
-    bool single;     /* there is no `tensors`: the defaults describe the one tensor */
+    json_t *tensors;    /* name -> its own settings */
+    json_t *entries;    /* name -> the entry of the document that it came from */
+    json_t *read;       /* an entry's address -> its settings */
+    json_t *models;     /* the pool of tensors that others may follow */
+    json_t *weights;    /* what the rules of `dist: weights` have seen */
+    json_t *shards;     /* what tgen_shards_read gives */
+    uint64_t row_group; /* or 0 */
+    bool single;        /* there is no `tensors`: the defaults describe the one tensor */
 
     /* For a set of files. */
     json_t *files;      /* the document's section */

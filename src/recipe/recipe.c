@@ -79,6 +79,10 @@ static tgen_status list_arrays(const tgen_job *job, tgen_recipe *recipe, tgen_er
     if (!recipe->resolved || !recipe->arrays ||
         (job->shards && json_object_update(recipe->resolved, job->shards) != 0))
         return tgen_no_memory(err);
+    recipe->row_group = job->row_group;
+    if (job->row_group && json_object_set_new(recipe->resolved, "row_group",
+                                              json_integer((json_int_t)job->row_group)) != 0)
+        return tgen_no_memory(err);
     for (size_t i = 0; i < recipe->tensor_count; i++) {
         const tgen_tensor *tensor = &recipe->tensors[i];
         if (job->draws && json_object_set_nocheck(tensors, tensor->name, tensor->resolved) != 0)

@@ -27,9 +27,9 @@ enum { TELLING_SECTIONS = 6 };
 typedef struct {
     tgen_params *dataset;
     format format;
-    json_t *files, *tensors; /* the job's */
-    json_t *sides;           /* of a sample: lengths, or the names of draws */
-    json_t *data;            /* the samples' distribution, or NULL */
+    json_t *job, *files, *tensors; /* what it makes, and its sections */
+    json_t *sides;                 /* of a sample: lengths, or the names of draws */
+    json_t *data;                  /* the samples' distribution, or NULL */
     json_int_t samples;
     const tgen_dtype *dtype;
     const char *hdf5_name; /* or NULL */
@@ -193,7 +193,7 @@ static void add_parquet(const translation *t, tgen_params *parquet) {
     if (batch > group && batch < t->samples && batch % group != 0)
         tgen_params_refuse(parquet, "generation_batch_size",
                            "would give uneven row groups; make it a multiple of row_group_size");
-    put(t, t->files, "row_group", json_integer(batch > 0 && batch < group ? batch : group));
+    put(t, t->job, "row_group", json_integer(batch > 0 && batch < group ? batch : group));
     json_t *columns = tgen_param_value(parquet, "columns"), *entry;
     if (columns && !json_is_array(columns))
         tgen_params_refuse(parquet, "columns", "needs a list, not %s", tgen_json_kind(columns));
@@ -321,10 +321,7 @@ static void read_workload(translation *t, tgen_params *top) {
     tgen_params_close(&dataset);
     tgen_params_close(&own);
     t->dataset = NULL;
-    const char *key;
-    const json_t *value;
-    json_object_foreach (top->given, key, value)
-        tgen_param_given(top, key); /* the other sections are the training's */
+    tgen_params_pass_over_rest(top); /* the other sections are the training's */
 }
 
 static bool is_workload(json_t *root) {
@@ -347,8 +344,8 @@ tgen_status tgen_workload_translate(tgen_job *job, tgen_error *err) {
         return TGEN_OK;
     json_t *workload = json_copy(json_is_object(inner) ? inner : root);
     translation t = {.files = json_object(), .tensors = json_object()};
-    json_t *made = json_pack("{so so}", "files", t.files, "tensors", t.tensors);
-    tgen_status status = workload && made
+    t.job = json_pack("{so so}", "files", t.files, "tensors", t.tensors);
+    tgen_status status = workload && t.job
                              ? tgen_workload_override(workload, &job->request, sections, err)
                              : tgen_no_memory(err);
     if (status == TGEN_OK) {
@@ -360,7 +357,7 @@ tgen_status tgen_workload_translate(tgen_job *job, tgen_error *err) {
     json_decref(t.sides);
     json_decref(workload);
     tgen_yaml_free(&job->document);
-    job->document = (tgen_yaml){.root = made};
+    job->document = (tgen_yaml){.root = t.job};
     job->request.params = NULL;
     job->request.format = NULL;
     return status;

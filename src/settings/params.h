@@ -52,6 +52,9 @@ size_t tgen_params_pick(tgen_params *params, const void *table, size_t rows, siz
 /* Refuses a key that no getter asked for, suggesting the nearest, and frees what is owned. */
 tgen_status tgen_params_close(tgen_params *params);
 
+/* Lets the keys pass that no getter has asked for. */
+void tgen_params_pass_over_rest(tgen_params *params);
+
 /* Fails with a message about `key` (NULL: about the whole), unless there is a failure already. */
 __attribute__((format(printf, 3, 4))) void tgen_params_refuse(tgen_params *params, const char *key,
                                                               const char *format, ...);
