@@ -48,6 +48,7 @@ def test_one_file_takes_all_the_shards_tensors(tgen, tmp_path):
         name: entry for tensors in SHARDS.values() for name, entry in tensors.items()}
 
 
+@pytest.mark.sanitize
 @pytest.mark.parametrize("file, content, cause", [
     (INDEX, b'{"weight_map": {"x": "../other.safetensors"}}', "outside its folder"),
     ("a-1.safetensors", struct.pack("<Q", 2**40) + bytes(20), "the limit is"),

@@ -55,6 +55,7 @@ def written(folder, name, config, layer=None):
     return f"rope:config={folder / name}.json" + (f",layer={layer}" if layer else "")
 
 
+@pytest.mark.sanitize
 def test_released_spellings_give_their_tables(tmp_path):
     made = Made({str(n): {"dims": [2], "dtype": "f64", "dist": written(tmp_path, str(n), *case[:2])}
                  for n, case in enumerate(RIGHT)})

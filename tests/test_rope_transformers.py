@@ -9,6 +9,7 @@ import pytest
 from support.launch import BUILD_DIR
 from support.tensors import DEVICE, Made
 
+pytestmark = pytest.mark.readers
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers", minversion="5")
 load_file = pytest.importorskip("safetensors.torch").load_file

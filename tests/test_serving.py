@@ -142,6 +142,7 @@ def test_paged_attention_equals_dense(tgen, tmp_path, params):
     assert stats.kstest(both.ravel(), "norm").pvalue > 1e-4
 
 
+@pytest.mark.sanitize
 def test_lengths_keep_their_totals_and_bounds_and_have_a_long_tail():
     draw, cases = random.Random(1), []
     for _ in range(60):

@@ -46,6 +46,7 @@ def made():
     return Made(TENSORS, "--dist", "weights", ranks=3)
 
 
+@pytest.mark.sanitize
 def test_the_rules_keep_their_bytes(made):
     assert made.report["digest"] == "269c89bd81353f87"
 
@@ -136,6 +137,7 @@ def test_bad_settings_are_refused(tgen, dims, dist, cause):
     assert cause in refusal(tgen, "--dims", dims, "--dist", dist)
 
 
+@pytest.mark.readers
 def test_a_deep_moe_stays_finite_and_spreads_its_tokens(tgen, tmp_path):
     torch, transformers = (pytest.importorskip(name) for name in ("torch", "transformers"))
     model = transformers.Qwen3MoeForCausalLM(transformers.Qwen3MoeConfig(
