@@ -1,6 +1,7 @@
 #include "recipe/alike.h"
 
 #include "settings/json.h"
+#include "settings/scan.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,68 +24,37 @@ json_t *tgen_alike_entry(json_t *pool, const char *name, json_t *entry, bool *kn
     return found;
 }
 
-typedef struct {
-    const char *at, *end;
-    json_t *pool;
-    json_error_t *problem;
-} scanner;
-
-static bool accept(scanner *s, char mark) {
-    while (s->at < s->end && *s->at && strchr(" \t\r\n", *s->at))
-        s->at++;
-    bool found = s->at < s->end && *s->at == mark;
-    s->at += found;
-    return found;
-}
-
-static json_t *load_value(scanner *s) {
-    json_t *value =
-        json_loadb(s->at, (size_t)(s->end - s->at),
-                   JSON_REJECT_DUPLICATES | JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, s->problem);
-    s->at += value ? s->problem->position : 0;
-    return value;
-}
-
-static json_t *malformed(const scanner *s, json_t *value, const char *why) {
-    if (!*s->problem->text)
-        snprintf(s->problem->text, sizeof s->problem->text, "%s", why);
-    json_decref(value);
-    return NULL;
-}
-
-/* The document, or its `tensors`, whose '{' has been read. */
-static json_t *load_members(scanner *s, bool tensors) {
+/* The document or, given a pool, its `tensors`. */
+static json_t *load_members(tgen_scan *scan, json_t *pool) {
     json_t *object = json_object();
-    if (accept(s, '}'))
-        return object;
-    do {
-        json_t *key = load_value(s), *value = NULL;
+    for (json_t *key = NULL; tgen_scan_member(scan, &key);) {
         const char *name = json_string_value(key);
-        bool known = json_object_get(object, name);
-        if (name && !known && accept(s, ':'))
-            value = !tensors && strcmp(name, "tensors") == 0 && accept(s, '{')
-                        ? load_members(s, true)
-                        : load_value(s);
-        if (value && tensors)
-            value = tgen_alike_entry(s->pool, name, value, &(bool){false});
-        bool added = value && json_object_set_new_nocheck(object, name, value) == 0;
-        json_decref(key);
-        if (!added)
-            return malformed(s, object, known ? "duplicate object key" : "\"KEY\": VALUE expected");
-    } while (accept(s, ','));
-    return accept(s, '}') ? object : malformed(s, object, "'}' expected");
+        json_t *value;
+        if (json_object_get(object, name))
+            tgen_scan_fail(scan, "duplicate object key");
+        if (!pool && strcmp(name, "tensors") == 0 && tgen_scan_sees(scan, '{')) {
+            json_t *entries = json_object();
+            value = entries ? load_members(scan, entries) : NULL;
+            json_decref(entries);
+        } else if ((value = tgen_scan_value(scan)) && pool) {
+            value = tgen_alike_entry(pool, name, value, &(bool){false});
+        }
+        if (json_object_set_new_nocheck(object, name, value) != 0)
+            tgen_scan_fail(scan, "out of memory");
+    }
+    return object;
 }
 
 json_t *tgen_alike_load(const char *text, size_t size, json_error_t *problem) {
-    scanner s = {text, text + size, NULL, problem};
-    if (!accept(&s, '{'))
+    tgen_scan scan = {.at = text, .end = text + size};
+    if (!tgen_scan_sees(&scan, '{'))
         return json_loadb(text, size, 0, problem);
-    problem->text[0] = '\0';
-    s.pool = json_object();
-    json_t *root = load_members(&s, false);
-    json_decref(s.pool);
-    return root && (accept(&s, '\0') || s.at != s.end) ? malformed(&s, root, "end of file expected")
-                                                       : root;
+    json_t *root = load_members(&scan, NULL);
+    if (tgen_scan_finish(&scan))
+        return root;
+    *problem = scan.problem;
+    json_decref(root);
+    return NULL;
 }
 
 /* A pool's value is [the tensor's place], and then its weight once that was needed. */

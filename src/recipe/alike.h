@@ -5,6 +5,9 @@
 
 #include "recipe/recipe.h"
 
+/* With more tensors than this, a recipe's text has the settings of alike ones once, in `kinds`. */
+enum { TGEN_MOST_SPELLED_OUT = 20000 };
+
 /* Takes over a document's entry for the tensor `name`, and gives a new reference to an equal one,
  * which is `known` if the pool had it. A `key` that is the name becomes true. NULL without memory.
  */

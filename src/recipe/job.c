@@ -148,6 +148,14 @@ static tgen_status settings_of(tgen_job *job, const char *pattern, json_t *entry
     return close_section(job, &params, pattern);
 }
 
+/* The settings that a number stands for. Any other entry is itself. */
+static json_t *kind_of(const tgen_job *job, json_t *entry) {
+    tgen_number number;
+    bool listed = job->kinds && tgen_json_to_number(entry, &number) && number.is_integer &&
+                  number.integer >= 0 && number.integer < (tgen_int)json_array_size(job->kinds);
+    return listed ? json_array_get(job->kinds, (size_t)number.integer) : entry;
+}
+
 static tgen_status read_entry(tgen_job *job, const char *pattern, json_t *entry,
                               const json_t *section, tgen_error *err) {
     json_t *settings;
@@ -167,7 +175,7 @@ static tgen_status read_entries(tgen_job *job, json_t *section, tgen_error *err)
     const char *pattern;
     json_t *entry;
     json_object_foreach (section, pattern, entry) {
-        tgen_status status = read_entry(job, pattern, entry, section, err);
+        tgen_status status = read_entry(job, pattern, kind_of(job, entry), section, err);
         if (status != TGEN_OK)
             return status;
     }
@@ -204,6 +212,10 @@ static tgen_status read_outline(tgen_job *job, json_t **params_section, json_t *
     job->shards = tgen_shards_read(job, &top);
     job->params_from = job->stored ? NULL : tgen_param_value(&top, "params_from");
     tgen_param_given(&top, "row_group");
+    job->kinds = tgen_param_value(&top, "kinds");
+    if (job->kinds && !json_is_array(job->kinds))
+        tgen_params_refuse(&top, "kinds", "needs a list of tensors' settings, not %s",
+                           tgen_json_kind(job->kinds));
     *tensors = tgen_param_value(&top, "tensors");
     if (*tensors && !json_is_object(*tensors))
         tgen_params_refuse(&top, "tensors", "needs a mapping of names to settings, not %s",

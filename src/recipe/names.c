@@ -34,6 +34,15 @@ tgen_status tgen_name_check_text(const char *text, tgen_error *err) {
     return TGEN_OK;
 }
 
+/* A name's only character that needs an escape is the quote. */
+void tgen_name_print(FILE *out, const char *name) {
+    fputc('"', out);
+    for (const char *quote; (quote = strchr(name, '"')); name = quote + 1)
+        fprintf(out, "%.*s\\\"", (int)(quote - name), name);
+    fputs(name, out);
+    fputc('"', out);
+}
+
 tgen_status tgen_name_check(const char *name, tgen_error *err) {
     tgen_status status = tgen_name_check_text(name, err);
     if (status != TGEN_OK)

@@ -18,6 +18,9 @@ tgen_status tgen_name_check_text(const char *text, tgen_error *err);
 /* Also refuses a name that is unsafe as an HDF5 path, a ZIP entry or a relative file path. */
 tgen_status tgen_name_check(const char *name, tgen_error *err);
 
+/* Text that has passed either check, as a JSON string. */
+void tgen_name_print(FILE *out, const char *name);
+
 /* A pattern may hold {FIRST..LAST}, {a,b,c} and {EXPRESSION}. This gives the `count` of names that
  * it stands for, at most TGEN_MAX_TENSORS, and name `index` of them if there is one. The last
  * braces vary fastest. */

@@ -59,7 +59,8 @@ static tgen_status resolve_tensors(const tgen_job *job, tgen_recipe *recipe, con
                 tgen_job_resolve_tensor(job, recipe, numbers, tensor, &weight, err);
             if (status != TGEN_OK)
                 return status;
-            total += weight + 2 * strlen(tensor->name) + 4;
+            bool numbered = tensor->model && recipe->tensor_count > TGEN_MOST_SPELLED_OUT;
+            total += (numbered ? 6 : weight + strlen(tensor->name)) + strlen(tensor->name) + 4;
             for (const char *at = tensor->name; (at = strchr(at, '"')); at++)
                 total += 2;
             if (total > TGEN_MAX_JOB_BYTES - (1 << 20))

@@ -1,5 +1,6 @@
 /* A recipe as JSON. Its tensors are put in only here, since alike ones share their settings. */
-#include "recipe/recipe.h"
+#include "recipe/alike.h"
+#include "recipe/names.h"
 #include "settings/json.h"
 
 #include <stdio.h>
@@ -31,22 +32,13 @@ json_t *tgen_recipe_to_json(const tgen_recipe *recipe) {
     return NULL;
 }
 
-/* A name's only character that needs an escape is the quote. */
-static void print_name(FILE *out, const char *name) {
-    fputc('"', out);
-    for (const char *quote; (quote = strchr(name, '"')); name = quote + 1)
-        fprintf(out, "%.*s\\\"", (int)(quote - name), name);
-    fputs(name, out);
-    fputc('"', out);
-}
-
 /* Prints the model's text with the tensor's own key in it. */
 static void print_alike(FILE *out, const char *text, const tgen_tensor *tensor) {
     const char *key = strstr(text, ",\"key\":") + strlen(",\"key\":"), *end = key + 1;
     for (; *end != '"'; end++)
         end += *end == '\\';
     fwrite(text, 1, (size_t)(key - text), out);
-    print_name(out, tensor->key);
+    tgen_name_print(out, tensor->key);
     fputs(end + 1, out);
 }
 
@@ -56,7 +48,7 @@ static bool print_tensors(FILE *out, const tgen_recipe *recipe) {
     for (size_t i = 0; ok && i < recipe->tensor_count; i++) {
         const tgen_tensor *tensor = &recipe->tensors[i];
         fputc(i ? ',' : '{', out);
-        print_name(out, tensor->name);
+        tgen_name_print(out, tensor->name);
         fputc(':', out);
         if (tensor->model)
             print_alike(out, texts[tensor->model - recipe->tensors], tensor);
@@ -69,14 +61,56 @@ static bool print_tensors(FILE *out, const tgen_recipe *recipe) {
     return ok && fputc('}', out) >= 0;
 }
 
+/* The number of the tensor's settings in `kinds`, which is keyed by their text; -1 without memory.
+ */
+static json_int_t kind_of(const tgen_tensor *tensor, json_t *kinds) {
+    json_t *settings = json_copy(tensor->resolved);
+    char *text = json_object_del(settings, "key") == 0 ? tgen_json_dump(settings) : NULL;
+    if (text && !json_object_get(kinds, text))
+        json_object_set_new_nocheck(kinds, text, json_integer((json_int_t)json_object_size(kinds)));
+    const json_t *number = json_object_get(kinds, text);
+    free(text);
+    json_decref(settings);
+    return number ? json_integer_value(number) : -1;
+}
+
+/* Each tensor whose key is its name as a number, and then the settings that those stand for. They
+ * are told apart by their text, which unlike the choice of models is the same on every rank. */
+static bool print_kinds(FILE *out, const tgen_recipe *recipe) {
+    json_int_t *numbers = calloc(recipe->tensor_count, sizeof *numbers);
+    json_t *kinds = json_object(), *number;
+    bool ok = numbers != NULL;
+    for (size_t i = 0; ok && i < recipe->tensor_count; i++) {
+        const tgen_tensor *tensor = &recipe->tensors[i];
+        fputc(i ? ',' : '{', out);
+        tgen_name_print(out, tensor->name);
+        fputc(':', out);
+        if (tensor->from || strcmp(tensor->key, tensor->name) != 0) {
+            ok = tgen_json_print(out, tensor->resolved);
+            continue;
+        }
+        numbers[i] =
+            tensor->model ? numbers[tensor->model - recipe->tensors] : kind_of(tensor, kinds);
+        ok = numbers[i] >= 0 && fprintf(out, "%" JSON_INTEGER_FORMAT, numbers[i]) > 0;
+    }
+    fputs("},\"kinds\":[", out);
+    const char *text;
+    json_object_foreach (kinds, text, number)
+        fprintf(out, "%s%s", json_integer_value(number) ? "," : "", text);
+    json_decref(kinds);
+    free(numbers);
+    return ok && fputc(']', out) >= 0;
+}
+
 bool tgen_recipe_print(FILE *out, const tgen_recipe *recipe) {
     const char *key;
     const json_t *value;
     char before = '{';
-    bool ok = true;
+    bool ok = true, brief = recipe->tensor_count > TGEN_MOST_SPELLED_OUT;
     json_object_foreach (recipe->resolved, key, value) {
         fprintf(out, "%c\"%s\":", before, key);
-        ok = ok && (json_is_null(value) ? print_tensors(out, recipe) : tgen_json_print(out, value));
+        ok = ok && (json_is_null(value) ? (brief ? print_kinds : print_tensors)(out, recipe)
+                                        : tgen_json_print(out, value));
         before = ',';
     }
     return ok && fputc('}', out) >= 0;

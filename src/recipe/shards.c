@@ -142,9 +142,8 @@ json_t *tgen_recipe_shards(const tgen_recipe *recipe) {
     split = json_object();
     for (size_t first = 0, shard = 1, count; first < recipe->tensor_count;
          first += count, shard++) {
-        char name[80] = "model.safetensors";
-        if (shards > 1)
-            snprintf(name, sizeof name, "model-%05zu-of-%05zu.safetensors", shard, shards);
+        char name[80];
+        snprintf(name, sizeof name, "model-%05zu-of-%05zu.safetensors", shard, shards);
         count = fitting(recipe, first, (uint64_t)size.integer);
         if (json_object_set_new(split, name, json_integer((json_int_t)count)) != 0) {
             json_decref(split);

@@ -1,0 +1,39 @@
+"""Jobs of very many tensors, whose recipes list alike settings once."""
+import json
+
+from support.files import read_safetensors, safetensors_header
+from support.tensors import refusal
+
+# Equal settings in other words, one with a key of its own, and one made from another.
+JOB = """
+dist: normal
+tensors:
+  a{0..9999}: {dims: [2]}
+  b{0..9999}: {dims: [1+1], dtype: float32}
+  c: {dims: [2], key: c}
+  twin: {dims: [2], key: a7}
+  '"q"': {from: twin, quantize: {element: i8, block: row}}
+  d: {dims: [3]}
+"""
+
+
+def test_the_recipe_lists_each_kind_once(tgen, tmp_path):
+    (tmp_path / "job.yaml").write_text(JOB)
+    tgen("--job", "job.yaml", "-o", "a.safetensors", ranks=3)
+    text = safetensors_header(tmp_path / "a.safetensors")[0]["__metadata__"]["recipe"]
+    recipe = json.loads(text)
+    assert [kind["dims"] for kind in recipe["kinds"]] == [[2], [3]]
+    assert [recipe["tensors"][name] for name in ("a0", "b9999", "c", "d")] == [0, 0, 0, 1]
+    assert recipe["tensors"]["twin"] == {**recipe["kinds"][0], "key": "a7"}
+    arrays = read_safetensors(tmp_path / "a.safetensors")
+    assert arrays["twin"] == arrays["a7"] and len(set(arrays.values())) == len(arrays) - 1
+
+    (tmp_path / "stored.json").write_text(text)
+    tgen("--job", "stored.json", "-o", "b.safetensors")
+    assert (tmp_path / "b.safetensors").read_bytes() == (tmp_path / "a.safetensors").read_bytes()
+    tgen("verify", "a.safetensors")
+
+
+def test_a_number_that_is_no_kind_is_refused(tgen, tmp_path):
+    (tmp_path / "job.yaml").write_text("{kinds: [{dims: [2]}], tensors: {a: 0, b: 1}}")
+    assert "tensor b: needs a mapping" in refusal(tgen, "--job", "job.yaml")
