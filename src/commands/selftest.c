@@ -51,6 +51,8 @@ static tgen_status parse_answers(selftest *test, tgen_error *err) {
 }
 
 static tgen_status prepare(selftest *test, tgen_error *err) {
+    /* A device that differs is a finding here, and neither an error nor to be worked around. */
+    tgen_context_drop_guard(test->run->context);
     test->pipeline = tgen_pipeline_create(test->run);
     test->recipes = calloc(tgen_known_answer_count, sizeof(tgen_recipe *));
     test->findings.blamed = calloc(tgen_known_answer_count, sizeof(uint64_t));
@@ -171,8 +173,7 @@ static void judge(selftest *test, const tgen_task *task, tgen_check *check) {
 /* Agreed. `group` has `size` ranks, but for the last one, which has those that are left. */
 static tgen_status run_check(selftest *test, MPI_Comm group, int size, split how, tgen_error *err) {
     tgen_plan plan = plan_of(test, how, tgen_ranks(group));
-    /* Trusted, since a device that differs is a finding here and not an error. */
-    tgen_task task = {.plan = &plan, .comm = group, .trusted = true, .digests = test->made};
+    tgen_task task = {.plan = &plan, .comm = group, .digests = test->made};
     if (how != UNSTORED)
         task.sink = (tgen_sink){.self = test, .take = digest_slab};
     memset(test->made, 0, 3 * test->array_count * sizeof *test->made);

@@ -71,6 +71,11 @@ TGEN_API tgen_status tgen_context_create(int device, int threads, tgen_context *
                                          tgen_error *err);
 TGEN_API void tgen_context_free(tgen_context *context);
 
+/* A GPU's first fill of each kind of array waits while samples are compared with the CPU's. If a
+ * fast kernel is wrong, a slower one that is right takes its place, and this says so. Otherwise it
+ * gives NULL. The text lives as long as the context. */
+TGEN_API const char *tgen_context_notice(const tgen_context *context);
+
 /* A block is `count[k]` items from `start[k]` along each axis of tgen_array_shape. NULL for both
  * means the whole array. It is written densely, in row-major order, to the `size` bytes at `out`.
  *

@@ -113,11 +113,14 @@ static tgen_status tally(const block *given, tgen_gpu_check *job, tgen_error *er
     const tgen_program *program = &given->context->program;
     uint64_t run, first = place_of(array, array->whole, array->origin, &given->box, &run);
     uint64_t tile = tgen_program_tile_bytes(program), head = tgen_min(-first % tile, given->bytes);
-    bool direct = tgen_gpu_checks_tiles(program) && run == given->bytes &&
-                  (uintptr_t)(given->data + head) % 16 == 0;
+    bool direct;
+    tgen_status status = tgen_guard_admit_check(given->context, array, given->stream, &direct, err);
+    if (status != TGEN_OK)
+        return status;
+    direct = direct && run == given->bytes && (uintptr_t)(given->data + head) % 16 == 0;
     uint64_t tiles = direct ? (given->bytes - head) / tile : 0;
-    tgen_status status = tgen_gpu_check_start(
-        given->context->gpu, job, tgen_min(given->bytes - tiles * tile, DEVICE_PIECE), err);
+    status = tgen_gpu_check_start(given->context->gpu, job,
+                                  tgen_min(given->bytes - tiles * tile, DEVICE_PIECE), err);
     if (status != TGEN_OK || tiles == 0)
         return status == TGEN_OK ? tally_staged(given, job, 0, given->bytes, err) : status;
     status = tgen_gpu_check_tiles(given->context->gpu, job, head, program, (first + head) / tile,

@@ -53,6 +53,7 @@ void tgen_context_free(tgen_context *context) {
     tgen_gpu_close(context->gpu);
     tgen_cpu_free(context->cpu);
     unload(context);
+    free(context->guard.verdicts);
     free(context);
 }
 
@@ -94,10 +95,12 @@ tgen_status tgen_context_load(tgen_context *context, const tgen_array *array, tg
         return TGEN_OK;
     unload(context);
     tgen_status status = tgen_compile(array, goal, &context->program, err);
+    if (status == TGEN_OK && context->gpu) {
+        tgen_gpu_load(context->gpu, &context->program);
+        status = tgen_guard_admit(context, array, err);
+    }
     if (status != TGEN_OK)
         return status;
-    if (context->gpu)
-        tgen_gpu_load(context->gpu, &context->program);
     context->settings = json_incref(settings);
     context->array = array;
     context->revision = array->tensor->revision;

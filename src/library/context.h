@@ -15,8 +15,10 @@ tgen_status tgen_context_set_isa(tgen_context *context, const char *isa, tgen_er
 void *tgen_context_alloc(tgen_context *context, size_t size);
 void tgen_context_release(tgen_context *context, void *buffer);
 
-/* Compares samples of the array from this context with the CPU reference; a difference is a
- * system failure. It passes at once on a CPU context. */
+/* Lets a new context run kernels that disagree with the CPU, so that `selftest` can find them. */
+void tgen_context_drop_guard(tgen_context *context);
+
+/* Does now what the array's first fill would do first: compares a GPU with the CPU reference. */
 tgen_status tgen_context_check(tgen_context *context, const tgen_array *array, tgen_error *err);
 
 /* The largest magnitude in share `share` of `shares` of a tensor whose scale is pending. */

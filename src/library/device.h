@@ -5,12 +5,13 @@
 #include "compile/compile.h"
 #include "kernels/cpu/cpu.h"
 #include "kernels/gpu/gpu.h"
-#include "library/context.h"
+#include "library/guard.h"
 #include "library/largest.h"
 
 struct tgen_context {
     tgen_cpu *cpu; /* beside a GPU, the reference that checks it */
     tgen_gpu *gpu; /* or NULL */
+    tgen_guard guard;
     char name[160];
 
     tgen_program program;
@@ -23,7 +24,7 @@ struct tgen_context {
     tgen_largest largest;
 };
 
-/* Makes an array's program the context's, unless it is already. */
+/* Makes an array's program the context's, unless it is already. A GPU's guard admits it. */
 tgen_status tgen_context_load(tgen_context *context, const tgen_array *array, tgen_goal goal,
                               tgen_error *err);
 

@@ -1,50 +1,14 @@
-/* Passes over an array that store nothing: a GPU's check, the largest value, and timings. */
+/* Passes over an array that store nothing: the largest value, and timings. */
 #include "base/size.h"
 #include "library/device.h"
 
-#include <inttypes.h>
 #include <omp.h>
 #include <stdlib.h>
 
-enum { EDGE_BYTES = 256, LARGEST_BLOCKS = 1 << 20, PROBE_RUNS = 7 };
+enum { LARGEST_BLOCKS = 1 << 20, PROBE_RUNS = 7 };
 
-static tgen_status compare_sample(tgen_context *context, const tgen_array *array, uint64_t first,
-                                  uint64_t size, tgen_error *err) {
-    tgen_span span = tgen_span_of_bytes(first, size);
-    uint8_t *made = malloc(2 * size);
-    if (!made)
-        return tgen_no_memory(err);
-    uint8_t *expected = made + size;
-    uint64_t made_digest = 0, unstored_digest = 0, digest = 0;
-    tgen_status status = tgen_context_run(context, &span, made, &made_digest, err);
-    if (status == TGEN_OK)
-        status = tgen_context_run(context, &span, NULL, &unstored_digest, err);
-    if (status == TGEN_OK)
-        status = tgen_cpu_fill(context->cpu, &context->program, &span, expected, &digest, err);
-    if (status == TGEN_OK &&
-        (memcmp(made, expected, size) != 0 || made_digest != digest || unstored_digest != digest))
-        status = tgen_fail(err,
-                           "%s disagrees with the CPU reference on %.200s, in the %" PRIu64
-                           " bytes from %" PRIu64 "; run `selftest`, or use --device cpu",
-                           tgen_context_device(context), array->name, size, first);
-    free(made);
-    return status;
-}
-
-/* A GPU takes whole tiles and ragged ends through different kernels, so the samples have both. */
 tgen_status tgen_context_check(tgen_context *context, const tgen_array *array, tgen_error *err) {
-    if (!context->gpu || array->bytes == 0)
-        return TGEN_OK;
-    tgen_status status = tgen_context_load(context, array, TGEN_GOAL_STORED, err);
-    if (status != TGEN_OK)
-        return status;
-    uint64_t bytes = array->item_bytes, tile = tgen_program_tile_bytes(&context->program);
-    for (int axis = 0; axis < array->ndim; axis++)
-        bytes *= array->whole[axis];
-    uint64_t head = tgen_min(bytes, tile + EDGE_BYTES), tail = tgen_min(bytes - head, EDGE_BYTES);
-    status = compare_sample(context, array, 0, head, err);
-    return status == TGEN_OK && tail ? compare_sample(context, array, bytes - tail, tail, err)
-                                     : status;
+    return array->bytes ? tgen_context_load(context, array, TGEN_GOAL_STORED, err) : TGEN_OK;
 }
 
 tgen_status tgen_context_largest(tgen_context *context, const tgen_tensor *tensor, uint64_t share,

@@ -5,7 +5,7 @@
 #include "kernels/digest.h"
 #include "kernels/draw.h"
 #include "kernels/program.h"
-#include "library/context.h"
+#include "library/device.h"
 #include "recipe/recipe.h"
 
 #include <inttypes.h>
@@ -27,6 +27,7 @@ static tgen_context *open_back_end(const char *name) {
     if (tgen_context_create(gpu ? 0 : TGEN_CPU, strcmp(name, "avx2") == 0 ? 3 : 1, &context,
                             &err) != TGEN_OK)
         fail_msg("%s", err.message);
+    tgen_context_drop_guard(context);
     if (!gpu && tgen_context_set_isa(context, name, NULL) != TGEN_OK) {
         tgen_context_free(context);
         skip();
@@ -122,7 +123,6 @@ static void compare_blocks(tgen_context *context, tgen_context *reference, const
         uint8_t *whole = malloc(array->bytes);
         assert_non_null(whole);
         fill(reference, array, NULL, whole);
-        assert_int_equal(tgen_context_check(context, array, NULL), TGEN_OK);
         for (int i = 0; i < blocks; i++)
             compare_block(context, array, whole, &seed);
         free(whole);
@@ -156,6 +156,24 @@ static void blocks_of_awkward_shapes(void **state) {
         compare_blocks(context, reference, recipes[i], 6 * BLOCKS, i);
     tgen_context_free(context);
     tgen_context_free(reference);
+}
+
+/* A GPU's guard samples a few tiles of any tensor. The sanitizers see a read beyond a table. */
+static void programs_run_beyond_a_tensors_end(void **state) {
+    (void)state;
+    tgen_context *context = open_back_end("baseline");
+    for (size_t i = 0; i < tgen_known_answer_count; i++) {
+        tgen_recipe *recipe = parse(tgen_known_answers[i].recipe);
+        for (size_t k = 0; k < recipe->array_count; k++) {
+            const tgen_array *array = recipe->arrays[k];
+            assert_int_equal(tgen_context_load(context, array, TGEN_GOAL_STORED, NULL), TGEN_OK);
+            uint64_t tile = tgen_program_tile_bytes(&context->program), digest = 0;
+            tgen_span span = tgen_span_of_bytes(array->bytes + 3 * tile, 1);
+            assert_int_equal(tgen_context_run(context, &span, NULL, &digest, NULL), TGEN_OK);
+        }
+        tgen_recipe_free(recipe);
+    }
+    tgen_context_free(context);
 }
 
 static void known_answers_use_every_step(void **state) {
@@ -196,7 +214,7 @@ static void single_draws_are_the_streams(void **state) {
 #define ON(back_end, test)                                                                         \
     { #test " on " back_end, test, NULL, NULL, back_end }
 
-int main(void) {
+int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {
         ON("reference", known_answers),
         ON("baseline", known_answers),
@@ -208,8 +226,10 @@ int main(void) {
         ON("baseline", blocks_of_awkward_shapes),
         ON("avx2", blocks_of_awkward_shapes),
         ON("gpu", blocks_of_awkward_shapes),
+        cmocka_unit_test(programs_run_beyond_a_tensors_end),
         cmocka_unit_test(known_answers_use_every_step),
         cmocka_unit_test(single_draws_are_the_streams),
     };
+    cmocka_set_test_filter(count > 1 ? arguments[1] : "*");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

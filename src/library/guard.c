@@ -1,0 +1,226 @@
+#include "base/size.h"
+#include "kernels/gpu/check.h"
+#include "library/compare.h"
+#include "library/device.h"
+
+#include <stdlib.h>
+
+enum { EDGE_BYTES = 208, SAMPLE_TILES = 4, SAMPLES = 3, SPOILT_EVERY = 61 };
+
+/* All that decides which code runs a program; not its seed, its shape or its numbers. */
+typedef struct {
+    const tgen_dtype *stored;
+    int kernel, digest_kernel, engine, version, halo, count;
+    int ops[TGEN_MAX_STEPS];
+} kind;
+
+typedef struct tgen_guard_verdict {
+    kind of;
+    bool general_only;
+    enum { UNTRIED, BY_STAGE, BY_TILES } checks;
+} verdict;
+
+/* A span, and what the CPU makes of it. */
+typedef struct {
+    tgen_span span;
+    uint8_t *bytes;
+    uint64_t digest;
+} sample;
+
+static kind kind_of(const tgen_array *array, const tgen_program *program) {
+    kind result = {.stored = array->dtype,
+                   .kernel = tgen_gpu_kernel_of(program, false),
+                   .digest_kernel = tgen_gpu_kernel_of(program, true),
+                   .engine = (int)program->engine.kind,
+                   .version = (int)program->engine.version,
+                   .halo = program->halo,
+                   .count = program->count};
+    for (int i = 0; i < program->count; i++)
+        result.ops[i] = (int)program->steps[i].op;
+    return result;
+}
+
+/* Whole tiles between ragged ends, columns, and the tensor's end. They may lie beyond a small
+ * tensor, since the verdict must hold for a large one of its kind. */
+static void place_samples(const tgen_array *array, uint64_t tile, sample samples[SAMPLES]) {
+    uint64_t bytes = array->item_bytes;
+    for (int axis = 0; axis < array->ndim; axis++)
+        bytes *= array->whole[axis];
+    uint64_t last = tgen_max(bytes, EDGE_BYTES) - EDGE_BYTES;
+    tgen_placement columns = {.first = tile / 8, .stride = tile / 4};
+    samples[0].span = tgen_span_of_bytes(tile - EDGE_BYTES, 2 * (tile + EDGE_BYTES));
+    samples[1].span = (tgen_span){tile / 16, 3, 1, columns, columns};
+    samples[2].span = tgen_span_of_bytes(last, EDGE_BYTES);
+}
+
+/* TGEN_DATA_DIFFER if the kernels in use get any sample's bytes or digest wrong. */
+static tgen_status try_kernels(tgen_context *context, const sample samples[SAMPLES],
+                               bool also_unstored, uint8_t *made, tgen_error *err) {
+    for (const sample *s = samples; s < samples + SAMPLES; s++) {
+        uint64_t digest = 0, unstored = also_unstored ? 0 : s->digest;
+        tgen_status status = tgen_gpu_fill_host(context->gpu, &s->span, made, &digest, err);
+        if (status == TGEN_OK && also_unstored)
+            status = tgen_gpu_fill_host(context->gpu, &s->span, NULL, &unstored, err);
+        if (status != TGEN_OK)
+            return status;
+        if (memcmp(made, s->bytes, tgen_span_bytes(&s->span)) != 0 || digest != s->digest ||
+            unstored != s->digest)
+            return TGEN_DATA_DIFFER;
+    }
+    return TGEN_OK;
+}
+
+static tgen_status give_up(const tgen_context *context, const tgen_array *array, tgen_error *err) {
+    return tgen_fail(err,
+                     "%s disagrees with the CPU reference on %.200s; run `tgen-mpi selftest`, or "
+                     "use the CPU",
+                     tgen_context_device(context), array->name);
+}
+
+static void give_notice(tgen_context *context, const char *kernel, const tgen_array *array) {
+    if (!tgen_context_notice(context))
+        tgen_error_set(&context->guard.notice,
+                       "%s: its kernel '%s' disagrees with the CPU reference on %.200s, so the "
+                       "slower general kernel, which agrees, takes its place; run `tgen-mpi "
+                       "selftest`",
+                       tgen_context_device(context), kernel, array->name);
+}
+
+/* The general kernel goes first: it makes what the others leave, so nothing can replace it. */
+static tgen_status judge_kernels(tgen_context *context, const tgen_array *array,
+                                 const sample samples[SAMPLES], uint8_t *made, verdict *found,
+                                 tgen_error *err) {
+    const kind *of = &found->of;
+    tgen_gpu_use_general(context->gpu, true);
+    tgen_status status = try_kernels(context, samples, false, made, err);
+    if (status == TGEN_DATA_DIFFER)
+        return give_up(context, array, err);
+    if (status != TGEN_OK ||
+        (of->kernel == TGEN_GPU_GENERAL && of->digest_kernel == TGEN_GPU_GENERAL))
+        return status;
+
+    tgen_gpu_use_general(context->gpu, false);
+    status = try_kernels(context, samples, of->digest_kernel != of->kernel, made, err);
+    if (status != TGEN_DATA_DIFFER)
+        return status;
+    found->general_only = true;
+    give_notice(context, tgen_gpu_kernel_name(of->kernel), array);
+    return TGEN_OK;
+}
+
+static tgen_status judge(tgen_context *context, const tgen_array *array, verdict *found,
+                         tgen_error *err) {
+    uint64_t tile = tgen_program_tile_bytes(&context->program);
+    uint64_t room = SAMPLE_TILES * tgen_max(tile, EDGE_BYTES);
+    uint8_t *memory = malloc((SAMPLES + 1) * room);
+    if (!memory)
+        return tgen_no_memory(err);
+    sample samples[SAMPLES] = {0};
+    place_samples(array, tile, samples);
+    tgen_status status = TGEN_OK;
+    for (int i = 0; i < SAMPLES && status == TGEN_OK; i++) {
+        samples[i].bytes = memory + (i + 1) * room;
+        status = tgen_cpu_fill(context->cpu, &context->program, &samples[i].span, samples[i].bytes,
+                               &samples[i].digest, err);
+    }
+    if (status == TGEN_OK)
+        status = judge_kernels(context, array, samples, memory, found, err);
+    free(memory);
+    return status;
+}
+
+tgen_status tgen_guard_admit(tgen_context *context, const tgen_array *array, tgen_error *err) {
+    tgen_guard *guard = &context->guard;
+    if (guard->off)
+        return TGEN_OK;
+    kind wanted = kind_of(array, &context->program);
+    size_t i = 0;
+    while (i < guard->count && memcmp(&guard->verdicts[i].of, &wanted, sizeof wanted) != 0)
+        i++;
+    if (i == guard->count) {
+        verdict *more = realloc(guard->verdicts, (i + 1) * sizeof *more);
+        if (!more)
+            return tgen_no_memory(err);
+        guard->verdicts = more;
+        more[i] = (verdict){.of = wanted};
+        tgen_status status = judge(context, array, &more[i], err);
+        if (status != TGEN_OK)
+            return status;
+        guard->count++;
+    }
+    guard->loaded = &guard->verdicts[i];
+    tgen_gpu_use_general(context->gpu, guard->loaded->general_only);
+    return TGEN_OK;
+}
+
+/* TGEN_DATA_DIFFER unless a comparing kernel finds in the first tile just what the CPU does. */
+static tgen_status try_check(tgen_context *context, tgen_gpu_check *job, bool by_tiles,
+                             const tgen_check_report *expected, tgen_error *err) {
+    tgen_gpu *gpu = context->gpu;
+    tgen_span tile = tgen_span_of_bytes(0, tgen_program_tile_bytes(&context->program));
+    tgen_status status = tgen_gpu_check_start(gpu, job, tile.run, err);
+    if (status == TGEN_OK && !by_tiles)
+        status = tgen_gpu_fill(gpu, &tile, job->stage, job->stream, err);
+    if (status == TGEN_OK)
+        status = by_tiles ? tgen_gpu_check_tiles(gpu, job, 0, &context->program, 0, 1, err)
+                          : tgen_gpu_check_stage(gpu, job, 0, tile.run, err);
+    tgen_tally found;
+    if (status == TGEN_OK)
+        status = tgen_gpu_read(gpu, &found, job->tallies, sizeof found, job->stream, err);
+    if (status == TGEN_OK && (found.bad != expected->bad_elements ||
+                              found.worst != tgen_bits_f64(expected->worst.error)))
+        return TGEN_DATA_DIFFER;
+    return status;
+}
+
+/* `right` has room for two tiles, in memory that the GPU can read. */
+static tgen_status judge_checks(tgen_context *context, const tgen_array *array, uint8_t *right,
+                                void *stream, tgen_error *err) {
+    const double tolerance = 0x1p-7;
+    tgen_span tile = tgen_span_of_bytes(0, tgen_program_tile_bytes(&context->program));
+    tgen_status status = tgen_cpu_fill(context->cpu, &context->program, &tile, right, NULL, err);
+    if (status != TGEN_OK)
+        return status;
+    uint8_t *spoilt = memcpy(right + tile.run, right, tile.run);
+    for (uint32_t at = 0; at < tile.run; at += SPOILT_EVERY)
+        spoilt[at] ^= 1U << at % 5;
+    tgen_check_report expected = {0};
+    tgen_compare_items(array, right, spoilt, tile.run, 0, tolerance, 0, &expected);
+    tgen_gpu_check job = {.how = tgen_comparison_of(array, tolerance, 0),
+                          .data = spoilt,
+                          .cell_shift = 31,
+                          .stream = stream};
+    status = try_check(context, &job, false, &expected, err);
+    if (status != TGEN_OK)
+        return status == TGEN_DATA_DIFFER ? give_up(context, array, err) : status;
+
+    bool by_tiles = tgen_gpu_checks_tiles(&context->program);
+    status = by_tiles ? try_check(context, &job, true, &expected, err) : TGEN_OK;
+    if (status == TGEN_DATA_DIFFER)
+        give_notice(context, "check of tiles", array);
+    else if (status != TGEN_OK)
+        return status;
+    context->guard.loaded->checks = by_tiles && status == TGEN_OK ? BY_TILES : BY_STAGE;
+    return TGEN_OK;
+}
+
+tgen_status tgen_guard_admit_check(tgen_context *context, const tgen_array *array, void *stream,
+                                   bool *by_tiles, tgen_error *err) {
+    const tgen_guard *guard = &context->guard;
+    tgen_status status = TGEN_OK;
+    if (!guard->off && guard->loaded->checks == UNTRIED) {
+        uint8_t *tiles =
+            tgen_context_alloc(context, 2 * tgen_program_tile_bytes(&context->program));
+        status = tiles ? judge_checks(context, array, tiles, stream, err) : tgen_no_memory(err);
+        tgen_context_release(context, tiles);
+    }
+    *by_tiles =
+        guard->off ? tgen_gpu_checks_tiles(&context->program) : guard->loaded->checks == BY_TILES;
+    return status;
+}
+
+void tgen_context_drop_guard(tgen_context *context) { context->guard.off = true; }
+
+const char *tgen_context_notice(const tgen_context *context) {
+    return context && context->guard.notice.message[0] ? context->guard.notice.message : NULL;
+}

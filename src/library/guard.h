@@ -1,0 +1,24 @@
+/* Compares a GPU with the CPU reference, once for each kind of program. A compiler can get a kernel
+ * wrong, and nothing else would notice. */
+#ifndef TGEN_LIBRARY_GUARD_H
+#define TGEN_LIBRARY_GUARD_H
+
+#include "library/context.h"
+
+typedef struct {
+    bool off;
+    struct tgen_guard_verdict *verdicts, *loaded; /* on each kind so far, and on the loaded one */
+    size_t count;
+    tgen_error notice; /* of the first fall-back to the general kernel, or empty */
+} tgen_guard;
+
+/* Chooses kernels that are right for the program that the context has just loaded, or fails. For a
+ * kind that it knows, it neither allocates nor waits. */
+tgen_status tgen_guard_admit(tgen_context *context, const tgen_array *array, tgen_error *err);
+
+/* The same for the kernels that compare a caller's memory with the loaded program, on the caller's
+ * stream. Says whether tgen_gpu_check_tiles may be used. */
+tgen_status tgen_guard_admit_check(tgen_context *context, const tgen_array *array, void *stream,
+                                   bool *by_tiles, tgen_error *err);
+
+#endif
