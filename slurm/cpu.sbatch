@@ -9,6 +9,8 @@
 #SBATCH --cpus-per-task=4
 #SBATCH --time=00:30:00
 
+export SLURM_PMIX_FENCE=${SLURM_PMIX_FENCE:-ring} # PMIx's default can crash MPI_Init
+
 # Load the modules that tgen-mpi was built with (MPI, parallel HDF5) before submitting.
-exec srun --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+exec srun --kill-on-bad-exit=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" \
     tgen-mpi --device cpu --threads "$SLURM_CPUS_PER_TASK" "$@"

@@ -10,6 +10,8 @@
 #SBATCH --cpus-per-task=2
 #SBATCH --time=00:30:00
 
+export SLURM_PMIX_FENCE=${SLURM_PMIX_FENCE:-ring} # PMIx's default can crash MPI_Init
+
 # Load the modules that tgen-mpi was built with (CUDA, MPI, parallel HDF5) before submitting.
 # --device gpu makes a missing GPU an error, where the default would use the CPU.
-exec srun --cpus-per-task="$SLURM_CPUS_PER_TASK" tgen-mpi --device gpu "$@"
+exec srun --kill-on-bad-exit=1 --cpus-per-task="$SLURM_CPUS_PER_TASK" tgen-mpi --device gpu "$@"

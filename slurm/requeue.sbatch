@@ -10,10 +10,17 @@
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
+export SLURM_PMIX_FENCE=${SLURM_PMIX_FENCE:-ring} # PMIx's default can crash MPI_Init
+
+program=(tgen-mpi)
+if [[ $(tgen-mpi --version) == *'back end: hip'* ]]; then # amd.sbatch says why
+    program=(env -u CUDA_VISIBLE_DEVICES -u GPU_DEVICE_ORDINAL tgen-mpi)
+fi
+
 stopped_and_resumable=75
 
 # --resume starts afresh when there is nothing to resume, so every round is the same command.
-srun tgen-mpi --resume "$@"
+srun --kill-on-bad-exit=1 "${program[@]}" --resume "$@"
 status=$?
 if [[ $status == "$stopped_and_resumable" ]]; then
     scontrol requeue "$SLURM_JOB_ID"

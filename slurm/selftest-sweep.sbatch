@@ -6,6 +6,13 @@
 #SBATCH --ntasks-per-node=4
 #SBATCH --time=00:15:00
 
+export SLURM_PMIX_FENCE=${SLURM_PMIX_FENCE:-ring} # PMIx's default can crash MPI_Init
+
+program=(tgen-mpi)
+if [[ $(tgen-mpi --version) == *'back end: hip'* ]]; then # amd.sbatch says why
+    program=(env -u CUDA_VISIBLE_DEVICES -u GPU_DEVICE_ORDINAL tgen-mpi)
+fi
+
 counts=()
 for ((nodes = 1; nodes < SLURM_JOB_NUM_NODES; nodes *= 2)); do
     counts+=("$nodes")
@@ -16,7 +23,8 @@ failed=0
 results=()
 for nodes in "${counts[@]}"; do
     ranks=$((nodes * SLURM_NTASKS_PER_NODE))
-    if srun --nodes="$nodes" --ntasks="$ranks" tgen-mpi selftest "$@"; then
+    if srun --kill-on-bad-exit=1 --nodes="$nodes" --ntasks="$ranks" \
+        "${program[@]}" selftest "$@"; then
         result=passed
     else
         result=FAILED failed=1

@@ -4,12 +4,14 @@ import re
 
 import pytest
 
+from support.crash import crash_at
 from support.launch import ROOT
 from support.slurm import wait_until
 
 JOB = ["--dims", "101,3000", "--dist", "normal", "--seed", "7"]
 OUTPUT = ["-o", "made.h5", "--report", "report.json"]
 TWO_GPUS_A_NODE = ["--nodes=2", "--ntasks-per-node=2"]
+SCRIPTS = sorted(script.name for script in (ROOT / "slurm").iterdir())
 
 
 @pytest.fixture
@@ -34,6 +36,19 @@ def fault(slurm, faulty):
     """The environment of a job in which one rank has a fault."""
     return lambda name, rank: {"PATH": f"{faulty.path.parent}:{slurm.env['PATH']}",
                                "FAULT": name, "FAULTY_RANK": str(rank)}
+
+
+@pytest.fixture
+def stand_in(slurm, tmp_path):
+    """The environment of a job whose tgen-mpi is a line of shell, built for that back end."""
+    def make(line, platform="none"):
+        program = tmp_path / "bin/tgen-mpi"
+        program.parent.mkdir()
+        program.write_text(
+            f'#!/bin/sh\n[ "$1" = --version ] && exec echo "GPU back end: {platform}"\n{line}\n')
+        program.chmod(0o755)
+        return {"PATH": f"{program.parent}:{slurm.env['PATH']}"}
+    return make
 
 
 def test_srun_across_nodes(slurm, tmp_path, check_output):
@@ -62,6 +77,35 @@ def test_gpu_scripts(slurm, sbatch, tmp_path, check_output, script):
     assert "GPU" in (tmp_path / "log").read_text() and not (tmp_path / "made.h5").exists()
     assert slurm.finish(sbatch(TWO_GPUS_A_NODE, script, *JOB, *OUTPUT, "--device", "cpu")) == 0
     check_output(ranks=4)
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_scripts_end_with_the_status_of_a_rank_that_fails(slurm, sbatch, stand_in, script):
+    # Like tgen-mpi, the rank that is left catches SIGTERM.
+    env = stand_in("""if [ $SLURM_PROCID = 1 ]; then until [ -e waits ]; do sleep 0.1; done; exit 3
+                      else trap 'exit 0' TERM; touch waits; sleep 600 & wait; fi""")
+    status = slurm.finish(sbatch(["--nodes=1", "--ntasks-per-node=2"], script, env=env))
+    assert status == (1 if script == "selftest-sweep.sbatch" else 3)
+
+
+def test_a_killed_rank_ends_the_job(slurm, sbatch, tmp_path):
+    env = crash_at(1, tmp_path, tmp_path / "calls", "*sync *.partial")
+    assert slurm.finish(sbatch(TWO_GPUS_A_NODE, "cpu.sbatch", *JOB, *OUTPUT, env=env)) == 137
+    assert not (tmp_path / "made.h5").exists()
+
+
+@pytest.mark.parametrize("script, platform", [
+    ("amd", "hip"), ("nvidia", "cuda"), ("cpu", "cuda"), ("requeue", "hip"), ("requeue", "cuda"),
+    ("selftest-sweep", "hip"), ("selftest-sweep", "cuda")])
+def test_each_rank_has_its_gpu_and_the_ring_fence(slurm, sbatch, stand_in, tmp_path, script,
+                                                  platform):
+    env = stand_in("echo sees $SLURM_PROCID $SLURM_PMIX_FENCE $ROCR_VISIBLE_DEVICES "
+                   "${CUDA_VISIBLE_DEVICES-all} ${GPU_DEVICE_ORDINAL-all}", platform)
+    options = ["--nodes=1", "--ntasks-per-node=2", "--gpus-per-task=1"]
+    assert slurm.finish(sbatch(options, f"{script}.sbatch", env=env)) == 0
+    assert sorted(re.findall("^sees (.*)", (tmp_path / "log").read_text(), re.M)) == [
+        f"{rank} ring {rank} " + ("all all" if platform == "hip" else f"{rank} {rank}")
+        for rank in (0, 1)]
 
 
 def test_requeue_script_finishes_after_a_signal(slurm, sbatch, fault, tmp_path, check_output):

@@ -70,8 +70,9 @@ class Cluster:
         return self.nodes(*argv, env={**self.env, **(env or {})}, **options)
 
     def submit(self, *args: object, **options: Any) -> str:
-        """Calls sbatch and returns the job's number."""
-        return str(self("sbatch", "--parsable", *args, **options).stdout.strip())
+        """Calls sbatch and returns the job's number. Its script must choose the fence itself."""
+        return str(self("env", "--unset=SLURM_PMIX_FENCE", "sbatch", "--parsable", *args,
+                        **options).stdout.strip())
 
     def job(self, number: str) -> Dict[str, str]:
         return dict(re.findall(r"(\w+)=(\S*)", self("scontrol", "show", "job", number).stdout))
