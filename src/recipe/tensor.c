@@ -250,6 +250,7 @@ static tgen_status read_settings(const tgen_job *job, tgen_recipe *recipe, const
     tgen_params params;
     tgen_params_open(&params, settings, err);
     params.variables = job->variables;
+    params.notes = recipe->notes;
     tensor->resolved = json_incref(params.resolved);
     if (tgen_param_given(&params, "from")) {
         read_source(job, recipe, numbers, tensor, &params);

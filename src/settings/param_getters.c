@@ -8,6 +8,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MAX_NOTES = 100 };
+
+/* Units match in any case, but where fractions make sense, "1m" may have meant a thousandth. */
+static void notice_mega(tgen_params *params, const char *key, const char *text) {
+    const json_t *variable = json_object_get(params->variables, text), *other;
+    text = variable ? json_string_value(variable) : text;
+    tgen_number number;
+    if (!params->notes || !text || !strchr(text, 'm') || strpbrk(text, "iIbB") ||
+        !tgen_text_number(text, &number))
+        return;
+    json_t *note = json_sprintf("%s=%s is read as %.15g, since m is mega; for milli, write %.15g",
+                                key, text, number.real, number.real / 1e9);
+    size_t index;
+    bool known = false;
+    json_array_foreach (params->notes, index, other)
+        known |= json_equal(other, note);
+    if (!known && json_array_size(params->notes) < MAX_NOTES)
+        json_array_append(params->notes, note);
+    json_decref(note);
+}
+
 /* Leaves `number` alone when the key is absent or bad. */
 static void read_number(tgen_params *params, const char *key, tgen_number *number) {
     const json_t *value = tgen_param_value(params, key);
@@ -17,6 +38,8 @@ static void read_number(tgen_params *params, const char *key, tgen_number *numbe
         tgen_param_check(params, key,
                          tgen_expression_evaluate(value, params->variables, &read, &cause), &cause))
         *number = read;
+    if (json_is_string(value))
+        notice_mega(params, key, json_string_value(value));
 }
 
 /* NULL when the value is absent or no scalar. */

@@ -213,6 +213,7 @@ void tgen_params_open_choice(tgen_params *params, tgen_params *parent, const cha
     params->parent = parent;
     params->key = key;
     params->variables = parent->variables;
+    params->notes = parent->notes;
     tgen_param_record(parent, key, json_incref(params->resolved));
     if (!has_failed(params) && fallback)
         read_name(params);

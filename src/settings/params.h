@@ -31,6 +31,7 @@ typedef struct tgen_params {
     tgen_error *err;
     json_t *asked;           /* owned: the keys that were looked for */
     const json_t *variables; /* the job's params, or NULL; a choice has its parent's */
+    json_t *notes;           /* gets a line for a value that may not mean what it seems, or NULL */
 } tgen_params;
 
 /* Starts on an object. It takes its own reference. */

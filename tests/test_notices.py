@@ -1,0 +1,23 @@
+"""What could be read in two ways is read as it always was, and a notice says how."""
+import h5py
+import pytest
+
+from support.files import write_job
+
+
+@pytest.mark.parametrize("typed, said", [
+    ("1m", "std=1m is read as 1000000, since m is mega; for milli, write 0.001"),
+    ("2.5 m", "std=2.5 m is read as 2500000, since m is mega; for milli, write 0.0025"),
+    ("1M", None), ("1mi", None), ("1e-3", None)])
+def test_m_is_mega(tgen, typed, said):
+    lines = tgen("--dims", "1m", "--dist", f"normal:std={typed}", "--dry-run").stderr.splitlines()
+    assert [line for line in lines if "mega" in line] == ([said] if said else [])
+
+
+def test_m_in_a_param_is_noticed_once(tgen, tmp_path):
+    job = write_job(tmp_path, {"params": {"level": 1}, "dist": "const:value=level",
+                               "tensors": {"a": {"dims": [2]}, "b": {"dims": [3]}}})
+    result = tgen("--job", job, "--set", "level=3m", "-o", "a.h5", ranks=3)
+    assert result.stderr.count("value=3m is read as 3000000") == 1
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert list(file["a"]) == [3e6, 3e6]
