@@ -17,6 +17,8 @@ FILES = 3000
 
 
 @pytest.mark.parametrize("extension", ["hdf5", "npz", "npy", "safetensors", "raw"])
+@pytest.mark.mpich
+@pytest.mark.sanitize
 def test_missing_short_and_altered_files(tgen, tmp_path, extension):
     tgen(*plain_set(tmp_path, 9, 20000, format=extension), "-o", "a", "--report", "r.json", ranks=3)
     tgen("verify", "a")
@@ -66,6 +68,7 @@ def test_swapped_files_and_a_wrong_crc_are_found(tgen, tmp_path):
     assert faults == ["altered", "altered", "damaged"]
 
 
+@pytest.mark.sanitize
 def test_an_altered_manifest(tgen, tmp_path):
     digest = tgen.json(*dlio(), "--seed", 1234567, "-o", "a")["digest"]
     whole, manifest = snapshot(tmp_path / "a"), tmp_path / "a" / MANIFEST
@@ -124,6 +127,8 @@ def interrupt(process, folder, files, how):
 
 
 @pytest.mark.parametrize("how", [signal.SIGUSR1, signal.SIGKILL], ids=["USR1", "KILL"])
+@pytest.mark.mpich
+@pytest.mark.sanitize
 def test_resume_at_other_rank_counts(tgen, tmp_path, job, how):
     tgen(*job, "-o", "fresh")
     whole = snapshot(tmp_path / "fresh")

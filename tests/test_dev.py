@@ -8,9 +8,10 @@ from support.launch import ROOT, execute
 
 @pytest.fixture
 def dev(tmp_path):
-    def run(*arguments, missing="nothing", status=0):
+    def run(*arguments, missing="nothing", status=0, apt_status=0):
         tools = {"dpkg-query": f'case "$3" in {missing}) exit 1 ;; *) echo "ii " ;; esac',
-                 "apt-get": 'echo "apt-get $*"', "sudo": 'exec "$@"'}
+                 "apt-get": f'echo "apt-get $*" | tee {tmp_path}/called; exit {apt_status}',
+                 "sudo": 'exec "$@"'}
         for name, script in tools.items():
             (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
             (tmp_path / name).chmod(0o755)
@@ -19,12 +20,16 @@ def dev(tmp_path):
     return run
 
 
-def test_installs_only_the_missing_packages_of_the_group(dev):
+def test_installs_only_the_missing_packages_of_the_group(dev, tmp_path):
     result = dev("packages", "build", missing="libyaml-dev|shellcheck")
-    notice, _update, install = result.stderr.splitlines()
-    assert notice == "dev: installing with apt-get: libyaml-dev"
-    assert install.startswith("apt-get install") and install.endswith("recommends libyaml-dev")
-    assert result.stdout == ""
+    assert (result.stdout, result.stderr) == ("", "dev: installing with apt-get: libyaml-dev\n")
+    install = (tmp_path / "called").read_text()
+    assert install.startswith("apt-get install") and install.endswith("recommends libyaml-dev\n")
+
+
+def test_shows_what_a_failed_installation_said(dev):
+    result = dev("packages", "build", missing="libyaml-dev", apt_status=100, status=1)
+    assert result.stderr.endswith("apt-get update -qq\n")
 
 
 def test_is_silent_when_nothing_is_missing(dev):

@@ -36,6 +36,7 @@ def job(tmp_path):
 
 
 @pytest.mark.parametrize("name", OUTPUTS)
+@pytest.mark.mpich
 def test_arrays_read_back_and_bytes_do_not_depend_on_ranks(tgen, tmp_path, job, name):
     tgen(*job, "-o", name, ranks=3)
     assert read_arrays(tmp_path / name) == {key: a.tobytes() for key, a in EXPECTED.items()}
@@ -152,6 +153,7 @@ def test_damage_is_found_and_repaired(tgen, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["out.h5", "out.safetensors", "out.npz", "out.npy"])
+@pytest.mark.sanitize
 def test_damaged_headers_give_one_message(tgen, tmp_path, name):
     tgen("--dims", "4", "-o", name)
     whole = (tmp_path / name).read_bytes()

@@ -30,6 +30,7 @@ def test_attributes_hold_the_record(tgen, tmp_path):
     assert (tmp_path / "again.h5").read_bytes() == (tmp_path / "a.h5").read_bytes()
 
 
+@pytest.mark.mpich
 def test_chunked_files_do_not_depend_on_ranks(tgen, tmp_path):
     tgen(*IOTA, "--chunks", "16,300", "-o", "a.h5")
     tgen(*IOTA, "--chunks", "16,300", "-o", "b.h5", "--grid", "1,5", ranks=5)
@@ -46,6 +47,7 @@ def test_chunked_files_do_not_depend_on_ranks(tgen, tmp_path):
 
 
 @pytest.mark.parametrize("ranks, chunks", [(1, []), (3, []), (4, ["--chunks", "20,1001"])])
+@pytest.mark.mpich
 def test_deflate(tgen, tmp_path, ranks, chunks):
     tgen(*IOTA, "--deflate", 4, *chunks, "-o", "a.h5", ranks=ranks)
     with h5py.File(tmp_path / "a.h5") as file:
@@ -59,6 +61,7 @@ def test_deflate(tgen, tmp_path, ranks, chunks):
     assert "deflated" in tgen("verify", "a.h5", "--repair", status=2).stderr
 
 
+@pytest.mark.mpich
 def test_align(tgen, tmp_path):
     job = write_job(tmp_path, {"tensors": {name: {"dims": [300001]} for name in "abc"}})
     tgen("--job", job, "--align", "1Mi", "-o", "a.h5", ranks=3)
@@ -66,6 +69,7 @@ def test_align(tgen, tmp_path):
         assert [file[name].id.get_offset() % 2**20 for name in "abc"] == [0, 0, 0]
 
 
+@pytest.mark.mpich
 def test_codes_come_with_their_meaning(tgen, tmp_path):
     names = ["e4m3fn", "e4m3fnuz", "e5m2fnuz", "e2m3", "e3m2", "e2m1", "e8m0", "int4", "uint4"]
     tensors = {name: {"dims": [3, 8], "dtype": name, "dist": "const:value=2"} for name in names}
@@ -109,6 +113,7 @@ def replace_data(path, **dataset):
     ({"shape": VALUES.shape, "dtype": "i4"}, "no data"),
     ({"shape": VALUES.shape, "dtype": "i4", "external": "other.bin"}, "another file"),
 ], ids=["shape", "type", "unwritten", "external"])
+@pytest.mark.mpich
 def test_another_dataset_never_passes(tgen, tmp_path, dataset, cause):
     tgen(*IOTA, "-o", "a.h5")
     VALUES.tofile(tmp_path / "other.bin")

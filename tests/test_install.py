@@ -121,8 +121,13 @@ def test_from_a_git_url(expected, tmp_path):
     clone = tmp_path / "clone"
     execute(["git", "clone", "--depth=1", ROOT.as_uri(), clone])
     # Unoptimised code compiles sooner, and must give the same bytes.
-    execute([clone / "dev", "build", "-DTGEN_GPU=none", "-DCMAKE_BUILD_TYPE=Debug"], timeout=1200)
-    streamed = execute([clone / "dev", "run", *MAIN_JOB, "-o", "-"], text=False, cwd=tmp_path)
+    execute(["cmake", "-GNinja", "-S", clone, "-B", clone / "build", "-DTGEN_GPU=none",
+             "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_C_FLAGS_DEBUG=-O0"])
+    run = [clone / "dev", "run", *MAIN_JOB, "--quiet", "-o", "-"]
+    streamed = execute(run, text=False, cwd=tmp_path, timeout=1200)
+    assert streamed.stderr == b"dev: building tgen-mpi\n"
+    assert execute(run, text=False, cwd=tmp_path).stderr == b""
+    execute([clone / "dev", "build"], timeout=1200)
     with h5py.File(expected) as file:
         assert streamed.stdout == np.asarray(file["data"]).tobytes()
     execute(["cmake", "--install", clone / "build", "--prefix", tmp_path / "prefix"])

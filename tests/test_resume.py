@@ -42,6 +42,8 @@ def interrupt(tgen, tmp_path):
 @pytest.mark.parametrize("name, number, ranks, later_ranks", [
     ("a.h5", signal.SIGTERM, 3, 4), ("a.safetensors", signal.SIGUSR1, 4, 1),
     ("a.npy", signal.SIGINT, 1, 3), ("a.raw", signal.SIGTERM, 3, 7)])
+@pytest.mark.mpich
+@pytest.mark.sanitize
 def test_a_signal_loses_nothing(tgen, tmp_path, interrupt, uninterrupted, name, number, ranks,
                                 later_ranks):
     stdout, stderr = interrupt(name, *JOB, "--json", number=number, ranks=ranks)
@@ -189,6 +191,7 @@ def alter_progress(folder):
     pytest.param(alter_progress, id="progress-altered"),
     pytest.param(lambda folder: (folder / "a.h5.partial").unlink(), id="partial-lost"),
     pytest.param(lambda folder: os.truncate(folder / "a.h5.partial", 99999), id="partial-cut")])
+@pytest.mark.sanitize
 def test_doubtful_progress_is_not_trusted(tgen, tmp_path, interrupt, uninterrupted, harm):
     interrupt("a.h5", *JOB)
     harm(tmp_path)
@@ -203,6 +206,7 @@ def test_two_phase_writes_of_an_earlier_run_are_read_back(tgen, tmp_path, interr
     assert os.listdir(tmp_path) == []
 
 
+@pytest.mark.sanitize
 def test_repair_finishes_a_partial_file(tgen, tmp_path, interrupt, uninterrupted):
     interrupt("a.h5", *JOB)
     tgen("verify", "a.h5.partial", "--repair", ranks=3)

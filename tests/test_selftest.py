@@ -28,6 +28,7 @@ def test_passes_alone(tgen):
     assert result.stdout.count("  ok\n") > 20 and "FAILED" not in result.stdout
 
 
+@pytest.mark.mpich
 def test_every_split_and_group_gives_one_digest(tgen, tmp_path):
     report = tgen.json("selftest", "--report", "saved.json", ranks=5)
     assert {check["digest"] for check in report["checks"]} == {report["digest"]}

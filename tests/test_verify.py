@@ -21,6 +21,7 @@ def offset_of(path, row, column):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.mpich
 def test_one_flipped_bit_in_the_last_shard(tgen, tmp_path, name):
     written = tgen.json(*JOB, "-o", name, ranks=3)
     whole = contents(tmp_path)
@@ -86,6 +87,8 @@ def test_repair_on_every_stack(tgen, tmp_path, name, layout, env, aggregate):
 
 
 @pytest.mark.parametrize("output", [["-o", "a.h5"], ["-o", "a", "--format", "npy"]])
+@pytest.mark.mpich
+@pytest.mark.sanitize
 def test_damage_in_several_tensors(tgen, tmp_path, output):
     (tmp_path / "job.yaml").write_text("""
         tensors:
@@ -138,6 +141,7 @@ def test_written_by_refuses_other_reports(tgen, tmp_path):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.sanitize
 def test_a_truncated_file_never_passes(tgen, tmp_path, name):
     tgen(*JOB, "-o", name)
     whole = contents(tmp_path)
@@ -150,6 +154,7 @@ def test_a_truncated_file_never_passes(tgen, tmp_path, name):
     assert repair.returncode == 0 and contents(tmp_path) == whole
 
 
+@pytest.mark.mpich
 def test_a_changed_shape_never_passes(tgen, tmp_path):
     tgen(*JOB, "-o", "a.h5")
     with h5py.File(tmp_path / "a.h5", "r+") as file:
