@@ -14,6 +14,7 @@ tensors:
     dims: [batch, seq]
     dtype: i64
     dist: {name: zipf, n: vocab, s: zipf}
+  # Counts along each row, whatever the documents. The paged-attention job's restart with them.
   position_ids:
     dims: [batch, seq]
     dtype: i64
