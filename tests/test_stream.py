@@ -14,7 +14,11 @@ SAMPLE = np.r_[0:LENGTH:13, LENGTH - 1]
 REALS = [("uniform", {"min": 0, "max": 1}), ("uniform", {"min": -0.1, "max": 1e3 / 3}),
          ("uniform", {"min": 0.7, "max": 0.7000002}), ("normal", {"mean": 0, "std": 1}),
          ("normal", {"mean": -0.3, "std": 0.02}), ("lognormal", {"mean": 0.1, "std": 1.1}),
-         ("lognormal", {"mean": 0, "std": 300}), ("exponential", {"rate": 0.3})]
+         ("lognormal", {"mean": 0, "std": 300}), ("exponential", {"rate": 0.3}),
+         *(("truncnormal", {"mean": 0.1, "std": 0.7, **ends}) for ends in [
+             {"min": -1.3, "max": 0.3}, {"min": -0.2, "max": 0.9}, {"min": 2.1, "max": 2.3},
+             {"min": 0.5, "max": 1.4}, {"max": -3.3}, {"min": 0.7, "max": 0.7000002}])]
+ZIPFS = [(50257, 1.1), (2**40, 1 + 1e-7), (9, 0), (1000, 3.5)]
 # Ranges either side of the change to two words, and ones that reject often.
 RANGES = [("i8", -100, 100), ("i32", -5, 2**24 - 5), ("i32", 0, 2**24 + 1), ("u32", 0, 16711936),
           ("i64", -2**63, 1), ("u64", 5, 3 << 62)]
@@ -25,6 +29,7 @@ RECIPES = {
     **{f"int{n}": (dtype, f"int:min={low},max={high}")
        for n, (dtype, low, high) in enumerate(RANGES)},
     **{f"bits-{dtype}": (dtype, "bits") for dtype in BYTES},
+    **{f"zipf{n}": ("i64", {"name": "zipf", "n": n, "s": s}) for n, s in ZIPFS},
     "bernoulli": ("bool", "bernoulli:p=0.3"),
     "modified": ("f32", "const:value=1,zeros=0.2,outliers=0.3,outlier_scale=5,specials=0.1,"
                         "special=nan"),
@@ -62,6 +67,28 @@ def test_integers(window):
     for dtype, std in (("i16", 5000), ("i32", 1e8)):
         drawn = stream.normal(key, index, dtype == "i32", 0, std)
         assert np.array_equal(made[dtype][SAMPLE], np.rint(drawn))
+
+
+def test_zipf(window):
+    made, key, index = window
+    for n, s in ZIPFS:
+        assert np.array_equal(made[f"zipf{n}"][SAMPLE], stream.zipf(key, index, n, s)), n
+
+
+def test_choices_and_a_batch():
+    batch = "batch:sequences=9,decoding=3,tokens=200,cached=400,max_len=96,sigma=2,pages=60,pad=5"
+    shapes = {"seq_lens": [9], "query_lens": [9], "block_table": [9, 6]}
+    made = Made({"k": {"dims": [50, 7], "dtype": "i32", "dist": "choice:n=11"},
+                 **{part: {"dims": dims, "dtype": "i32", "dist": f"{batch},part={part}"}
+                    for part, dims in shapes.items()}})
+    key = stream.key_of(0, "k")
+    assert made["k"].tolist() == [stream.choices(key, row, 11, 7) for row in range(50)]
+    key = stream.key_of(0, "batch")
+    new = 1 + stream.shared_out(key, 0, 200 - 9, np.full(9, 96 - 1), 3, 2)
+    assert np.array_equal(made["query_lens"], new)
+    assert np.array_equal(made["seq_lens"], new + stream.shared_out(key, 1, 400, 96 - new, 0, 2))
+    pages = [page for page in made["block_table"].ravel() if page != 5]
+    assert pages == stream.shuffled_pages(key, 60, 5)[:len(pages)]
 
 
 def test_bits(window):

@@ -1,7 +1,7 @@
 """The stream and the digest, written from docs/stream.md alone."""
 import ctypes
 import ctypes.util
-from typing import Any, Mapping, NamedTuple, Sequence, Tuple
+from typing import Any, Callable, List, Mapping, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
@@ -153,14 +153,105 @@ def exponential(key: Key, index: Array, wide: bool, rate: float) -> Array:
     return -log(open_unit(draw(key, index, wide))) * (f64 if wide else f32)(1 / rate)
 
 
+def unit(w: Array) -> Array:
+    return (w >> u64(11)) * 2.0**-53 if w.dtype == u64 else (w >> 8).astype(f32) * f32(2**-24)
+
+
+def within(wide: bool, low: float, high: float) -> Tuple[Any, Any]:
+    """The least and the greatest value in [low, high] of the precision that is drawn."""
+    real: Any = f64 if wide else f32
+    least, greatest = real(low), real(high)
+    return (np.nextafter(least, real(np.inf)) if float(least) < low else least,
+            np.nextafter(greatest, real(-np.inf)) if float(greatest) > high else greatest)
+
+
 def uniform(key: Key, index: Array, wide: bool, min: float, max: float) -> Array:
-    w = draw(key, index, wide)
-    unit = (w >> u64(11)) * 2.0**-53 if wide else (w >> 8).astype(f32) * f32(2**-24)
-    real = unit.dtype.type
-    least, greatest = real(min), real(max)
-    least = np.nextafter(least, real(np.inf)) if float(least) < min else least
-    greatest = np.nextafter(greatest, real(-np.inf)) if float(greatest) >= max else greatest
-    return np.clip(fma(unit, max - min, min), least, greatest)
+    ends = within(wide, min, float(np.nextafter(max, -np.inf)))
+    return np.clip(fma(unit(draw(key, index, wide)), max - min, min), *ends)
+
+
+def accepted(key: Key, index: Array, count: int,
+             attempt: Callable[..., Tuple[Array, Array]]) -> Array:
+    """`attempt` takes `count` pairs of words, joined, and gives values and which are accepted."""
+    values, good = attempt(*(draw(key, count * index + k, True) for k in range(count)))
+    number = 0
+    while (again := np.flatnonzero(~good)).size:
+        number += 1
+        w = philox(key, index[again].astype(u64), 0, number)
+        values[again], good[again] = attempt(*[join(*w[:2]), join(*w[2:])][:count])
+    return values
+
+
+def zipf(key: Key, index: Array, n: int, s: float) -> Array:
+    s = 1 if abs(s - 1) < 1e-6 else s
+
+    def area(x: Array) -> Array:
+        return log(x) if s == 1 else (exp((1 - s) * log(x)) - 1) / (1 - s)
+
+    def inverse(a: Array) -> Array:
+        return exp(a if s == 1 else log(np.clip(fma(a, 1 - s, 1), 2.0**-1000, 2.0**1000)) / (1 - s))
+
+    def floor(k: Array) -> Array:
+        return area(k + 0.5) - exp(-s * log(k))
+
+    def attempt(w: Array) -> Tuple[Array, Array]:
+        first = floor(np.ones(1))
+        a = fma(unit(w), area(np.array([n + 0.5])) - first, first)
+        x = inverse(a)
+        k = np.clip(np.rint(x), 1, n)
+        return k - 1, (k - x <= 2 - inverse(floor(np.array([2.0])))) | (a >= floor(k))
+
+    return accepted(key, index, 1, attempt)
+
+
+def truncnormal(key: Key, index: Array, wide: bool, mean: float, std: float,
+                min: float = -np.inf, max: float = np.inf) -> Array:
+    a, b = (min - mean) / std, (max - mean) / std
+    a, b, std = (-b, -a, -std) if b <= 0 else (a, b, std)
+    r, p = (a + np.sqrt(a * a + 4)) / 2 if a >= 0 else 0, np.maximum(a, 0)
+
+    def attempt(v: Array, w: Array) -> Tuple[Array, Array]:
+        e = -2 * log(open_unit(w))
+        if a < 0 and b - a >= 2:
+            first, second = normal_pair(v, w, 0, 1)
+            z = np.where((a <= first) & (first <= b), first, second)
+            return z, (a <= z) & (z <= b)
+        if a >= 0 and (b - a) * r >= 1.25:
+            z = a - log(open_unit(v)) / r
+            return z, (z <= b) & ((z - r) * (z - r) <= e)
+        z = fma(unit(v), b - a, a)
+        return z, (z - p) * (z + p) <= e
+
+    values = fma(accepted(key, index, 2, attempt), std, mean)
+    return np.clip(values, *within(wide, min, max)).astype(f64 if wide else f32)
+
+
+def choices(key: Key, row: int, n: int, count: int) -> List[int]:
+    entries = list(range(n))
+    for i in range(count):
+        other = i + (mix64(mix64(key.number ^ mix64(row)) + (i + 1) * G) * (n - i) >> 64)
+        entries[i], entries[other] = entries[other], entries[i]
+    return entries[:count]
+
+
+def shared_out(key: Key, d: int, tokens: int, rooms: Array, first: int, sigma: float) -> Array:
+    """What each of a batch's sequences gets of `tokens`; those before `first` get none."""
+    w = philox(key, np.arange(len(rooms), dtype=u64), d, 0)
+    z = normal_pair(join(*w[:2]), join(*w[2:]), 0, sigma)[0]
+    weights, shares = np.ceil(np.minimum(4096 * exp(z), 2**30)), np.zeros_like(rooms)
+    turns = sorted(range(first, len(rooms)), key=lambda i: rooms[i] / weights[i])
+    for turn, i in enumerate(turns):
+        share = round(tokens * (weights[i] / weights[turns[turn:]].sum()))
+        shares[i] = max(min(share, rooms[i]), tokens - rooms[turns[turn + 1:]].sum())
+        tokens -= shares[i]
+    return shares
+
+
+def shuffled_pages(key: Key, count: int, pad: int) -> List[int]:
+    pages = [page for page in range(count) if page != pad]
+    for c, x in enumerate(join(*philox(key, np.arange(len(pages), dtype=u64), 2, 0)[:2]).tolist()):
+        pages[c], pages[x % (c + 1)] = pages[x % (c + 1)], pages[c]
+    return pages
 
 
 def integers(key: Key, index: Array, min: int, max: int) -> Array:
