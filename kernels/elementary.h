@@ -44,17 +44,23 @@ TGEN_INLINE double tgen_log_f64(double x) {
     return fma(e, 0x1.62e42fefa39efp-1, fma(s, fma(p, z, -f), f));
 }
 
-/* For any x but NaN; within 1.5 ulp. e^x = 2^n e^r, and 2^n is applied in two halves so that
- * subnormal and infinite results come out of the last product. */
-TGEN_INLINE float tgen_exp_f32(float x) {
-    x = tgen_clamp_f32(x, -105.0f, 89.0f);
-    float n = rintf(x * 0x1.715476p+0f);
+#define TGEN_LOG2_E_F32 0x1.715476p+0f
+
+/* e^x / 2^n, where n is x log2 e rounded to a whole number. */
+TGEN_INLINE float tgen_exp_rest_f32(float x, float n) {
     float r = fmaf(n, 0x1.05c61p-29f, fmaf(n, -0x1.62e43p-1f, x));
     float p = fmaf(0x1.6a55a2p-10f, r, 0x1.1208ecp-7f);
     p = fmaf(p, r, 0x1.5557b6p-5f);
     p = fmaf(p, r, 0x1.5554e0p-3f);
     p = fmaf(p, r, 0x1.fffffep-2f);
-    p = fmaf(fmaf(p, r, 1.0f), r, 1.0f);
+    return fmaf(fmaf(p, r, 1.0f), r, 1.0f);
+}
+
+/* For any x but NaN; within 1.5 ulp. 2^n is applied in two halves so that subnormal and infinite
+ * results come out of the last product. */
+TGEN_INLINE float tgen_exp_f32(float x) {
+    x = tgen_clamp_f32(x, -105.0f, 89.0f);
+    float n = rintf(x * TGEN_LOG2_E_F32), p = tgen_exp_rest_f32(x, n);
     uint32_t both = (uint32_t)((int32_t)n + 2 * 127), half = both >> 1;
     return p * tgen_as_f32(half << 23) * tgen_as_f32((both - half) << 23);
 }

@@ -84,13 +84,15 @@ TGEN_INLINE uint32_t tgen_xorshift(uint32_t oldest, uint32_t newest) {
 
 enum { TGEN_NEWEST_STREAM = 2 };
 
+TGEN_INLINE uint32_t tgen_stream_factor(uint32_t version) { return version == 2 ? 0x9e3779bbU : 1; }
+
 /* A lane's next four draws. Each is the sum of the two newest state words, which hides the
  * generator's linearity; version 2 first multiplies the newer. Four steps leave the state, oldest
  * first, in its own places. Loops that care for speed pass a constant `version`. */
 TGEN_INLINE tgen_quad tgen_stream_draw(tgen_quad *state, uint32_t version) {
     uint32_t a = tgen_xorshift(state->w[0], state->w[3]), b = tgen_xorshift(state->w[1], a);
     uint32_t c = tgen_xorshift(state->w[2], b), d = tgen_xorshift(state->w[3], c);
-    uint32_t m = version == 2 ? 0x9e3779bbU : 1;
+    uint32_t m = tgen_stream_factor(version);
     tgen_quad draws = {{a * m + state->w[3], b * m + a, c * m + b, d * m + c}};
     tgen_quad next = {{a, b, c, d}};
     *state = next;

@@ -33,6 +33,13 @@ tgen_status tgen_gpu_fill(tgen_gpu *gpu, const tgen_span *span, void *out, void 
     return absent(err);
 }
 
+bool tgen_gpu_gives_scales(const tgen_gpu *gpu, const tgen_span *span) { return false; }
+
+tgen_status tgen_gpu_fill_scaled(tgen_gpu *gpu, const tgen_span *span, void *codes, void *scales,
+                                 void *stream, tgen_error *err) {
+    return absent(err);
+}
+
 tgen_status tgen_gpu_fill_host(tgen_gpu *gpu, const tgen_span *span, void *out, uint64_t *digest,
                                tgen_error *err) {
     return absent(err);

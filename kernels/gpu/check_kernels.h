@@ -182,7 +182,7 @@ tgen_status tgen_gpu_read(tgen_gpu *gpu, void *out, const void *data, size_t siz
                           tgen_error *err) {
     gpu_call call(gpu);
     check(gpu, hipMemcpyAsync(out, data, size, hipMemcpyDeviceToHost, (hipStream_t)stream));
-    check(gpu, hipStreamSynchronize((hipStream_t)stream));
+    finish(gpu, (hipStream_t)stream);
     return call.status(err);
 }
 

@@ -47,7 +47,7 @@ static __global__ __launch_bounds__(THREADS) void digest_kernel(const tgen_span 
     uint32_t cells = (uint32_t)run_cells(span), runs = (uint32_t)span.runs;
     uint32_t items = cells * runs * (uint32_t)span.groups;
     uint64_t sum = 0;
-    for (uint32_t item = (uint32_t)thread_number(); item < items; item += gridDim.x * THREADS) {
+    for (uint32_t item = thread_number(); item < items; item += gridDim.x * THREADS) {
         uint32_t run = item / cells;
         uint64_t first = tgen_place(&span.stored, run / runs, run % runs), end = first + span.run;
         uint64_t cell = (first / DIGEST_CELL + item % cells) * DIGEST_CELL;

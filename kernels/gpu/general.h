@@ -77,23 +77,6 @@ TGEN_DEVICE void draw_replayed(const pass_context &pass, const tgen_engine *engi
 }
 
 template <tgen_op Op>
-TGEN_DEVICE void run_until_accepted(const tgen_step *step, tgen_at at, const uint32_t *words,
-                                    typename row<Op>::In value, typename row<Op>::Out *out) {
-    tgen_quad own = {};
-    TGEN_UNROLL
-    for (int i = 0; i < row<Op>::words; i++)
-        own.w[i] = words[i];
-    typename row<Op>::Out next;
-    for (uint32_t attempt = 1; !row<Op>::run(step, at, own.w, &value, &next); attempt++) {
-        value = next;
-        if (row<Op>::words > 0)
-            own =
-                tgen_philox(step->key, tgen_index(at), tgen_stream_counter(step->stream, attempt));
-    }
-    *out = next;
-}
-
-template <tgen_op Op>
 TGEN_DEVICE void run_step(const pass_context &pass, const tgen_step *__restrict__ step,
                           const void *__restrict__ from, void *__restrict__ to) {
     using Row = row<Op>;
@@ -106,7 +89,8 @@ TGEN_DEVICE void run_step(const pass_context &pass, const tgen_step *__restrict_
     for (uint32_t g = threadIdx.x; g < PASS / Row::group; g += THREADS) {
         tgen_at at = {base, g * Row::group};
         if constexpr (Row::retries)
-            run_until_accepted<Op>(step, at, pass.words + g * Row::words, in[g], out + g);
+            out[g] = run_until_accepted<Op>(
+                step, at, quad_of<Row::words>(pass.words + g * Row::words), in[g]);
         else
             Row::run(step, at, pass.words + g * Row::words, in + at.i, out + g * Row::outs);
     }

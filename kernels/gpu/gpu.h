@@ -37,6 +37,12 @@ void tgen_gpu_use_general(tgen_gpu *gpu, bool only);
 tgen_status tgen_gpu_fill(tgen_gpu *gpu, const tgen_span *span, void *out, void *stream,
                           tgen_error *err);
 
+/* Whether the loaded program makes a block format's codes, and can give this span's scales in the
+ * same pass. The span must consist of whole blocks. */
+bool tgen_gpu_gives_scales(const tgen_gpu *gpu, const tgen_span *span);
+tgen_status tgen_gpu_fill_scaled(tgen_gpu *gpu, const tgen_span *span, void *codes, void *scales,
+                                 void *stream, tgen_error *err);
+
 /* Writes the span to host memory and adds its digest to `digest`. Either may be NULL. */
 tgen_status tgen_gpu_fill_host(tgen_gpu *gpu, const tgen_span *span, void *out, uint64_t *digest,
                                tgen_error *err);

@@ -25,8 +25,14 @@ static tgen_status start(tgen_gpu *gpu, tgen_error *err) {
     hipDeviceProp_t properties;
     char bus[32];
     if (check(gpu, hipGetDeviceProperties(&properties, gpu->device)) &&
-        check(gpu, hipDeviceGetPCIBusId(bus, sizeof bus, gpu->device)))
+        check(gpu, hipDeviceGetPCIBusId(bus, sizeof bus, gpu->device))) {
         snprintf(gpu->name, sizeof gpu->name, "%s (GPU %d, %s)", properties.name, gpu->device, bus);
+        name_arch(properties, gpu->arch, sizeof gpu->arch);
+    }
+    hipFuncAttributes attributes; /* asking shows at once whether the build is for this GPU */
+    check(gpu, hipFuncGetAttributes(&attributes, (const void *)general_kernel));
+    check(gpu,
+          hipEventCreateWithFlags(&gpu->finished, hipEventDisableTiming | hipEventBlockingSync));
     check(gpu, TGEN_ALLOW_SHARED(general_kernel, MOST_SHARED_BYTES));
     check(gpu, hipEventCreateWithFlags(&gpu->idle, hipEventDisableTiming));
     check(gpu, hipHostMalloc((void **)&gpu->host_digests, 2 * sizeof(uint64_t)));
@@ -65,8 +71,12 @@ static void stop(tgen_gpu *gpu) {
     for (const channel &channel : gpu->channels)
         if (channel.stream)
             check(gpu, hipStreamDestroy(channel.stream));
-    if (gpu->idle)
-        check(gpu, hipEventDestroy(gpu->idle));
+    for (size_t i = 0; i < gpu->graphs; i++)
+        check(gpu, hipFree(gpu->graph_tables[i]));
+    free(gpu->graph_tables);
+    for (hipEvent_t event : {gpu->idle, gpu->finished})
+        if (event)
+            check(gpu, hipEventDestroy(event));
     check(gpu, hipHostFree(gpu->host_digests));
 }
 
@@ -80,19 +90,16 @@ const char *tgen_gpu_name(const tgen_gpu *gpu) { return gpu->name; }
 
 void tgen_gpu_load(tgen_gpu *gpu, const tgen_program *program) {
     gpu->loaded = program;
+    gpu->kernel = find_kernel(*program, false);
     gpu->uploaded = false;
 }
 
-static const char *const kernel_names[] = {"general", "fused", "fused digest"};
-int tgen_gpu_kernel_count(void) { return TGEN_COUNT_OF(kernel_names); }
-const char *tgen_gpu_kernel_name(int kernel) { return kernel_names[kernel]; }
+int tgen_gpu_kernel_count(void) { return all_kernels().count; }
+const char *tgen_gpu_kernel_name(int kernel) { return all_kernels().entries[kernel].name; }
 
 int tgen_gpu_kernel_of(const tgen_program *program, bool digest_only) {
-    if (digest_only && find_digest_kernel(*program).run)
-        return 2;
-    if (program->engine.kind == TGEN_ENGINE_NATIVE)
-        return find_native_kernel(*program).run != nullptr;
-    return find_replay_kernel(*program).run || is_ck_uniform(*program);
+    int digester = digest_only ? find_kernel(*program, true) : TGEN_GPU_GENERAL;
+    return digester != TGEN_GPU_GENERAL ? digester : find_kernel(*program, false);
 }
 
 void tgen_gpu_use_general(tgen_gpu *gpu, bool only) { gpu->general_only = only; }
@@ -112,7 +119,19 @@ void tgen_gpu_free_host(tgen_gpu *gpu, void *buffer) {
 tgen_status tgen_gpu_fill(tgen_gpu *gpu, const tgen_span *span, void *out, void *stream,
                           tgen_error *err) {
     gpu_call call(gpu);
-    queue_span(gpu, *span, (uint8_t *)out, (hipStream_t)stream);
+    queue_span(gpu, *span, (uint8_t *)out, nullptr, (hipStream_t)stream);
+    return call.status(err);
+}
+
+bool tgen_gpu_gives_scales(const tgen_gpu *gpu, const tgen_span *span) {
+    const kernel_entry &kernel = chosen_kernel(gpu, gpu->kernel);
+    return kernel.block_bytes > 0 && takes_runs(kernel, *span);
+}
+
+tgen_status tgen_gpu_fill_scaled(tgen_gpu *gpu, const tgen_span *span, void *codes, void *scales,
+                                 void *stream, tgen_error *err) {
+    gpu_call call(gpu);
+    queue_span(gpu, *span, (uint8_t *)codes, (uint8_t *)scales, (hipStream_t)stream);
     return call.status(err);
 }
 
@@ -125,7 +144,7 @@ static void queue_staged(tgen_gpu *gpu, const tgen_span &span, uint8_t *out, boo
         if (!reserve(gpu, &channel.stage, STAGE_BYTES + 16))
             return;
         uint8_t *stage = channel.stage.bytes + piece.global.first % 16; /* aligns its tiles */
-        queue_span(gpu, piece, stage, channel.stream);
+        queue_span(gpu, piece, stage, nullptr, channel.stream);
         if (digest)
             launch(gpu, digest_kernel,
                    tgen_min(run_cells(piece) * piece.runs * piece.groups, DIGEST_THREADS), 0,
@@ -137,10 +156,10 @@ static void queue_staged(tgen_gpu *gpu, const tgen_span &span, uint8_t *out, boo
     }
 }
 
-/* Stores nothing but the ragged ends, where a fused kernel's rows are the digest's. */
+/* Stores nothing but the ragged ends, where a kernel digests the program's tiles. */
 static void queue_digest(tgen_gpu *gpu, const tgen_span &span) {
-    fused_kernel kernel = find_digest_kernel(*gpu->loaded);
-    if (gpu->general_only || !kernel.run || span.runs * span.groups > 1 ||
+    const kernel_entry &kernel = chosen_kernel(gpu, find_kernel(*gpu->loaded, true));
+    if (kernel.family != TILES_DIGEST || span.runs * span.groups > 1 ||
         (span.global.first - span.stored.first) % TGEN_DIGEST_ROW_BYTES != 0) {
         queue_staged(gpu, span, nullptr, true);
         return;
@@ -148,8 +167,7 @@ static void queue_digest(tgen_gpu *gpu, const tgen_span &span) {
     tiled_run run(span.global.first, span.stored.first, span.run,
                   tgen_program_tile_bytes(gpu->loaded));
     const channel &channel = gpu->channels[0];
-    in_turn(gpu, channel.stream,
-            [&] { queue_fused(gpu, kernel, run, (uint8_t *)channel.digest, 0, channel.stream); });
+    queue_tiles(gpu, kernel, run.tiles, (uint8_t *)channel.digest, channel.stream);
     queue_staged(gpu, run.head, nullptr, true);
     queue_staged(gpu, run.tail, nullptr, true);
 }
@@ -167,7 +185,7 @@ tgen_status tgen_gpu_fill_host(tgen_gpu *gpu, const tgen_span *span, void *out, 
         check(gpu, hipMemcpyAsync(gpu->host_digests + i, gpu->channels[i].digest, sizeof(uint64_t),
                                   hipMemcpyDeviceToHost, gpu->channels[i].stream));
     for (const channel &channel : gpu->channels)
-        check(gpu, hipStreamSynchronize(channel.stream));
+        finish(gpu, channel.stream);
     if (digest)
         *digest += gpu->host_digests[0] + gpu->host_digests[1];
     return call.status(err);
@@ -187,7 +205,7 @@ tgen_status tgen_gpu_probe(tgen_gpu *gpu, tgen_probe probe, const tgen_span *spa
         check(gpu, hipEventCreateWithFlags(&mark, hipEventDefault));
     for (int i = 0; i < count && check(gpu, hipEventRecord(marks[0], stream)); i++) {
         if (probe == TGEN_PROBE_FILL)
-            queue_span(gpu, *span, buffer.bytes, stream);
+            queue_span(gpu, *span, buffer.bytes, nullptr, stream);
         else if (probe == TGEN_PROBE_MEMSET)
             check(gpu, hipMemsetAsync(buffer.bytes, i + 1, span->run, stream));
         else

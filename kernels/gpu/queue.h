@@ -2,169 +2,140 @@
 #ifndef TGEN_KERNELS_GPU_QUEUE_H
 #define TGEN_KERNELS_GPU_QUEUE_H
 
-#include "base/size.h"
-#include "kernels/gpu/general.h"
-#include "kernels/gpu/replay.h"
-#include "kernels/gpu/state.h"
+#include "kernels/gpu/kernels.h"
+#include "kernels/gpu/queue_general.h"
 
 enum {
-    LAUNCH_TILES = 1 << 22,   /* keeps a launch's threads countable in 32 bits */
-    SCRATCH_BYTES = 64 << 20, /* for a lanes engine's words, and again for a halo step's input */
-    CK_THREADS = 1 << 16,     /* enough to keep memory busy; each more is one more jump */
-    LONG_RUN_TILES = 256      /* a run of this many is worth launches of its own */
+    RUNS_LAUNCH_TILES = 1 << 17, /* the same limit, where a tile may hold many short runs */
+    BUSY_THREADS = 1 << 15,      /* with fewer, a thread's rows are shared among more */
+    BATCH_TILES = 4,             /* that one thread walks through, where runs lie close */
+    LANES_THREADS = 1 << 16,     /* enough to keep memory busy; each more is one more jump */
+    LONG_RUN_TILES = 256         /* a run of this many is worth launches of its own */
 };
 
-static uint32_t element_words(const tgen_step &step) {
-    return tgen_op_shape_of(step.op).words / TGEN_CHUNK;
+static const kernel_entry &chosen_kernel(const tgen_gpu *gpu, int kernel) {
+    return all_kernels().entries[gpu->general_only ? TGEN_GPU_GENERAL : kernel];
 }
 
-static uint32_t pass_bytes(const tgen_step &step) {
-    return tgen_op_shape_of(step.op).out_bytes / (TGEN_CHUNK / PASS);
+static chain_job job_of(const tgen_program &program) {
+    chain_job job = {};
+    job.factor = tgen_stream_factor(program.engine.version);
+    job.engine = program.engine;
+    memcpy(job.steps, program.steps, program.count * sizeof *job.steps);
+    return job;
 }
 
-static void queue_words(tgen_gpu *gpu, uint64_t first, uint64_t count, hipStream_t stream) {
-    const tgen_engine &engine = gpu->program.engine;
-    tgen_lanes_batch batch = tgen_lanes_plan(&engine, first, count);
-    reserve(gpu, &gpu->words, SCRATCH_BYTES);
-    launch(gpu,
-           engine.kind == TGEN_ENGINE_CK       ? lanes_kernel<TGEN_ENGINE_CK>
-           : engine.kind == TGEN_ENGINE_XORWOW ? lanes_kernel<TGEN_ENGINE_XORWOW>
-                                               : lanes_kernel<TGEN_ENGINE_MRG>,
-           batch.lanes * tgen_ceil_div(batch.rows, TGEN_SEGMENT_ROWS), 0, stream, engine, batch,
-           (uint32_t *)gpu->words.bytes);
+static void launch_chain(tgen_gpu *gpu, const kernel_entry &kernel, chain_job &job,
+                         uint64_t threads, hipStream_t stream) {
+    job.threads = (uint32_t)threads;
+    launch<CHAIN_THREADS>(gpu, kernel.run, threads, 0, stream, job);
 }
 
-/* The passes that hold a one-group span of the output of the steps before `to`. */
-struct pass_range {
-    uint64_t first, end;
+/* Whether a thread's lanes are the same in each run of a group. */
+static bool walks_runs(const kernel_entry &kernel, const tgen_span &span) {
+    return span.runs > 1 && span.global.stride % kernel.row_bytes == 0;
+}
 
-    pass_range(const tgen_program &program, int to, const tgen_span &span) {
-        uint64_t bytes = pass_bytes(program.steps[to - 1]);
-        first = span.global.first / bytes;
-        end = tgen_ceil_div(span.global.first + tgen_span_cover(&span), bytes);
+/* Seeding a lane for one short run costs what the general kernel spends on about four elements. */
+static bool takes_runs(const kernel_entry &kernel, const tgen_span &span) {
+    uint64_t seeded = tgen_min(tgen_max(span.run, kernel.unit_bytes), kernel.row_bytes);
+    return kernel.family == RUNS &&
+           (span.runs == 1 || walks_runs(kernel, span) || span.global.stride >= 4 * seeded);
+}
+
+/* The most aligned pieces of `size` bytes, a power of two, that any one run touches. */
+static uint32_t pieces_touched(const tgen_span &span, uint64_t size) {
+    uint64_t strides = size | (span.runs > 1 ? span.global.stride : 0) |
+                       (span.groups > 1 ? span.global.group_stride : 0);
+    uint64_t common = strides & -strides;
+    return (uint32_t)tgen_ceil_div(size - common + span.global.first % common + span.run, size);
+}
+
+/* Sets the job's shares, and returns its threads. */
+static uint64_t share_runs(const kernel_entry &kernel, const tgen_span &span, run_shares *shares) {
+    uint64_t batch_bytes = (uint64_t)BATCH_TILES * TGEN_DRAWS * kernel.row_bytes;
+    tgen_span start = span;
+    start.run = tgen_min(span.run, kernel.row_bytes);
+    shares->width = tgen_min(pieces_touched(start, kernel.unit_bytes) * kernel.unit, kernel.across);
+    shares->batch_runs =
+        walks_runs(kernel, span) ? tgen_max(batch_bytes / span.global.stride, 1) : 1;
+    shares->part_rows = TGEN_DRAWS;
+    for (;;) {
+        shares->batches = tgen_ceil_div(span.runs, shares->batch_runs);
+        uint64_t threads = pieces_touched(span, (uint64_t)shares->part_rows * kernel.row_bytes) *
+                           span.groups * shares->batches * shares->width;
+        if (threads >= BUSY_THREADS || shares->part_rows == UNROLLED_ROWS)
+            return threads;
+        (shares->batch_runs > 1 ? shares->batch_runs : shares->part_rows) /= 2;
     }
-};
-
-/* Completes a job that has its steps, span, output and halo. */
-static void queue_steps(tgen_gpu *gpu, general_job job, hipStream_t stream) {
-    const tgen_program &program = gpu->program;
-    const tgen_span &span = job.span;
-    if (job.from == 0 && program.engine.kind >= TGEN_ENGINE_CK) {
-        pass_range passes(program, job.to, span);
-        uint64_t each = (uint64_t)element_words(program.steps[0]) * PASS;
-        job.words_first = passes.first * each;
-        queue_words(gpu, job.words_first, (passes.end - passes.first) * each, stream);
-        job.words = (const uint32_t *)gpu->words.bytes;
-    }
-    size_t streams = 0;
-    for (int i = job.from; i < job.to; i++) {
-        uint32_t words = element_words(program.steps[i]);
-        job.step_words |= tgen_min(words, 3) << 2 * i;
-        job.most_words = tgen_max_u32(job.most_words, words);
-        streams += words > 0;
-    }
-    job.program = (const tgen_program *)gpu->tables.bytes;
-    job.pass_bytes = pass_bytes(program.steps[job.to - 1]);
-    job.group_tiles = (uint32_t)tgen_span_group_tiles(&span, (uint64_t)job.pass_bytes * PASSES);
-    uint64_t sizes = 16 | span.run | span.global.first | span.global.stride |
-                     span.global.group_stride | (uintptr_t)job.out;
-    job.unit = (uint32_t)(sizes & -sizes);
-    launch(gpu, general_kernel, span.groups * job.group_tiles * THREADS,
-           2 * VALUE_BYTES + (job.most_words + streams) * DRAW_BYTES, stream, job);
 }
 
-/* Runs the steps before the halo step, over the span and a chunk on either side of it. */
-static void queue_halo(tgen_gpu *gpu, general_job *job, hipStream_t stream) {
-    pass_range passes(gpu->program, job->to, job->span);
-    job->halo_first = passes.first * PASS - tgen_min(passes.first * PASS, TGEN_CHUNK);
-    reserve(gpu, &gpu->halo, SCRATCH_BYTES);
-    job->halo = (const double *)gpu->halo.bytes;
-    general_job before = {};
-    before.to = job->from;
-    before.span =
-        tgen_span_of_bytes(job->halo_first * sizeof(double),
-                           (passes.end * PASS + TGEN_CHUNK - job->halo_first) * sizeof(double));
-    before.out = gpu->halo.bytes;
-    queue_steps(gpu, before, stream);
-}
-
-static void queue_general(tgen_gpu *gpu, const tgen_span &span, uint8_t *out, hipStream_t stream) {
-    const tgen_program &program = gpu->program;
-    uint64_t scratch = program.halo ? sizeof(double) : 0; /* bytes for each element */
-    if (program.engine.kind >= TGEN_ENGINE_CK)
-        scratch = tgen_max(scratch, sizeof(uint32_t) * element_words(program.steps[0]));
-    uint64_t tiles = scratch ? SCRATCH_BYTES / scratch / TGEN_TILE : (uint64_t)LAUNCH_TILES;
-    for (uint64_t done = 0; done < tgen_span_bytes(&span) && gpu->failure == hipSuccess;) {
-        general_job job = {};
-        job.from = program.halo;
-        job.to = program.count;
-        job.span = tgen_span_piece(&span, done, tgen_program_tile_bytes(&program), tiles, 2);
-        job.span.groups = scratch ? 1 : job.span.groups;
+static void queue_runs(tgen_gpu *gpu, const kernel_entry &kernel, const tgen_program &program,
+                       const tgen_span &span, uint8_t *out, uint8_t *scales, hipStream_t stream) {
+    chain_job job = job_of(program);
+    uint64_t tile_bytes = tgen_program_tile_bytes(&program);
+    for (uint64_t done = 0; done < tgen_span_bytes(&span); done += tgen_span_bytes(&job.span)) {
+        job.span = tgen_span_piece(&span, done, tile_bytes, RUNS_LAUNCH_TILES, 0);
         job.out = out + done;
-        if (program.halo)
-            queue_halo(gpu, &job, stream);
-        queue_steps(gpu, job, stream);
-        done += tgen_span_bytes(&job.span);
+        job.scales = scales ? scales + done / kernel.block_bytes : nullptr;
+        launch_chain(gpu, kernel, job, share_runs(kernel, job.span, &job.shares), stream);
     }
 }
 
 /* A run of bytes as its whole tiles and what lies before and after them. */
 struct tiled_run {
-    tgen_span head, tail;
-    uint64_t first_tile, tiles;
+    tgen_span head, tiles, tail;
 
     tiled_run(uint64_t first, uint64_t stored, uint64_t size, uint64_t tile_bytes) {
-        head = tgen_span_of_bytes(first, tgen_min(size, -first % tile_bytes));
-        first_tile = tgen_ceil_div(first, tile_bytes);
-        tiles = (size - head.run) / tile_bytes;
-        uint64_t before_tail = head.run + tiles * tile_bytes;
-        tail = tgen_span_of_bytes(first + before_tail, size - before_tail);
-        head.stored.first = stored;
-        tail.stored.first = stored + before_tail;
+        auto take = [&](uint64_t bytes) {
+            tgen_span span = {bytes, 1, 1, {first, 0, 0}, {stored, 0, 0}};
+            first += bytes;
+            stored += bytes;
+            size -= bytes;
+            return span;
+        };
+        head = take(tgen_min(size, -first % tile_bytes));
+        tiles = take(size / tile_bytes * tile_bytes);
+        tail = take(size);
     }
 };
 
-/* Makes a run's whole tiles. `out` moves on by `tile_bytes` for each, which is 0 for a digest. */
-static void queue_fused(tgen_gpu *gpu, fused_kernel kernel, const tiled_run &run, uint8_t *out,
-                        uint64_t tile_bytes, hipStream_t stream) {
-    const tgen_program &program = gpu->program;
-    fused_job job = {
-        program.steps[0], program.steps[program.count - 1], program.engine, 0, 0, out, 0};
-    for (uint64_t done = 0; done < run.tiles; done += job.tiles) {
-        job.first_tile = run.first_tile + done;
-        job.tiles = tgen_min(run.tiles - done, LAUNCH_TILES);
-        job.out = out + done * tile_bytes;
-        job.first_row =
-            (run.head.stored.first + run.head.run) / TGEN_DIGEST_ROW_BYTES + done * TGEN_DRAWS;
-        launch(gpu, kernel.run, job.tiles * kernel.tile_threads, 0, stream, job);
+/* For Philox's kernels, and those that add to the digest at `out`. */
+static void queue_tiles(tgen_gpu *gpu, const kernel_entry &kernel, const tgen_span &tiles,
+                        uint8_t *out, hipStream_t stream) {
+    bool digests = kernel.family == TILES_DIGEST;
+    chain_job job = job_of(*gpu->loaded);
+    uint64_t tile_bytes = tgen_program_tile_bytes(gpu->loaded);
+    for (uint64_t done = 0; done < tiles.run; done += job.span.run) {
+        job.span = tgen_span_piece(&tiles, done, tile_bytes, LAUNCH_TILES, 0);
+        job.out = digests ? out : out + done;
+        launch_chain(gpu, kernel, job,
+                     job.span.run / tile_bytes *
+                         (digests ? kernel.across : (uint32_t)CHAIN_THREADS),
+                     stream);
     }
 }
 
-static void queue_ck_uniform(tgen_gpu *gpu, const tiled_run &run, uint8_t *out,
-                             hipStream_t stream) {
-    fused_job job = {gpu->program.steps[0], {}, gpu->program.engine, 0, 0, out, 0};
-    for (uint64_t done = 0, count = run.tiles * TGEN_TILE; done < count;) {
-        tgen_lanes_batch batch =
-            tgen_lanes_plan(&job.engine, run.first_tile * TGEN_TILE + done, count - done);
-        job.out = out + done * sizeof(float);
-        uint64_t across = batch.lanes / TGEN_STRANDS;
-        uint64_t segments = tgen_ceil_div(batch.rows, TGEN_SEGMENT_ROWS);
-        uint64_t each = tgen_ceil_div(segments, tgen_ceil_div(CK_THREADS, across));
-        launch(gpu, ck_uniform_kernel, across * tgen_ceil_div(segments, each), 0, stream, job,
-               batch, (uint32_t)each);
-        done += batch.count;
+static void queue_lanes(tgen_gpu *gpu, const kernel_entry &kernel, const tgen_span &tiles,
+                        uint8_t *out, hipStream_t stream) {
+    chain_job job = job_of(gpu->program);
+    uint64_t first = tiles.global.first / kernel.packet_bytes * kernel.lanes; /* in words */
+    uint64_t count = tiles.run / kernel.packet_bytes * kernel.lanes;
+    for (uint64_t done = 0; done < count; done += job.batch.count) {
+        job.batch = tgen_lanes_plan(&job.engine, first + done, count - done);
+        job.out = out + done / kernel.lanes * kernel.packet_bytes;
+        uint64_t across = job.batch.lanes / (kernel.lanes / job.engine.group);
+        uint64_t segments = tgen_ceil_div(job.batch.rows, TGEN_SEGMENT_ROWS);
+        job.segments = tgen_ceil_div(segments, tgen_ceil_div(LANES_THREADS, across));
+        launch_chain(gpu, kernel, job, across * tgen_ceil_div(segments, job.segments), stream);
     }
 }
 
-/* Whole tiles of long runs go to a fused kernel where there is one, and the rest to the general. */
-static void queue_kernels(tgen_gpu *gpu, const tgen_span &span, uint8_t *out, hipStream_t stream) {
-    const tgen_program &program = gpu->program;
-    uint64_t tile_bytes = tgen_program_tile_bytes(&program);
-    fused_kernel kernel = (program.engine.kind == TGEN_ENGINE_NATIVE ? find_native_kernel
-                                                                     : find_replay_kernel)(program);
-    bool long_runs =
-        span.runs == 1 && (span.groups == 1 || span.run >= LONG_RUN_TILES * tile_bytes);
-    if (gpu->general_only || !long_runs || !(kernel.run || is_ck_uniform(program))) {
+/* A replay's kernel takes the whole tiles of long runs, and the general one the rest. */
+static void queue_replay(tgen_gpu *gpu, const kernel_entry &kernel, const tgen_span &span,
+                         uint8_t *out, hipStream_t stream) {
+    uint64_t tile_bytes = tgen_program_tile_bytes(&gpu->program);
+    if (span.runs > 1 || (span.groups > 1 && span.run < LONG_RUN_TILES * tile_bytes)) {
         queue_general(gpu, span, out, stream);
         return;
     }
@@ -177,25 +148,34 @@ static void queue_kernels(tgen_gpu *gpu, const tgen_span &span, uint8_t *out, hi
             continue;
         }
         queue_general(gpu, run.head, out, stream);
-        if (kernel.run)
-            queue_fused(gpu, kernel, run, tiles, tile_bytes, stream);
-        else
-            queue_ck_uniform(gpu, run, tiles, stream);
-        queue_general(gpu, run.tail, tiles + run.tiles * tile_bytes, stream);
+        (kernel.family == LANES ? queue_lanes : queue_tiles)(gpu, kernel, run.tiles, tiles, stream);
+        queue_general(gpu, run.tail, tiles + run.tiles.run, stream);
     }
 }
 
-/* Queues `work`, which may use the program and scratch memory, after all earlier such work. */
-template <typename Work> static void in_turn(tgen_gpu *gpu, hipStream_t stream, Work work) {
-    check(gpu, hipStreamWaitEvent(stream, gpu->idle, 0));
-    upload(gpu, stream);
-    if (gpu->failure == hipSuccess)
-        work();
-    check(gpu, hipEventRecord(gpu->idle, stream));
+static bool has_tables(const tgen_program &program) {
+    for (int i = 0; i < program.count; i++)
+        if (program.steps[i].table)
+            return true;
+    return false;
 }
 
-static void queue_span(tgen_gpu *gpu, const tgen_span &span, uint8_t *out, hipStream_t stream) {
-    in_turn(gpu, stream, [&] { queue_kernels(gpu, span, out, stream); });
+/* `scales` is null, or the kernel must give them and take this span. */
+static void queue_span(tgen_gpu *gpu, const tgen_span &span, uint8_t *out, uint8_t *scales,
+                       hipStream_t stream) {
+    const kernel_entry &kernel = chosen_kernel(gpu, gpu->kernel);
+    if (takes_runs(kernel, span) && !has_tables(*gpu->loaded)) {
+        queue_runs(gpu, kernel, *gpu->loaded, span, out, scales, stream);
+        return;
+    }
+    with_uploaded_program(gpu, stream, [&] {
+        if (takes_runs(kernel, span))
+            queue_runs(gpu, kernel, gpu->program, span, out, scales, stream);
+        else if (kernel.family == PHILOX_TILES || kernel.family == LANES)
+            queue_replay(gpu, kernel, span, out, stream);
+        else
+            queue_general(gpu, span, out, stream);
+    });
 }
 
 #endif

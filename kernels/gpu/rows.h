@@ -27,18 +27,43 @@ template <tgen_op Op> struct row;
     };
 TGEN_ALL_STEPS(ROW)
 
-/* Values that one instruction loads or stores. */
-template <typename T, int Count> struct alignas(sizeof(T) * Count) packet { T at[Count]; };
+/* Values that are loaded or stored together. */
+template <typename T, int Count>
+struct alignas(sizeof(T) * Count < 16 ? sizeof(T) * Count : 16) packet {
+    T at[Count];
+};
 
-/* Takes `Count` neighbouring words through a first step that makes a value of each. */
-template <tgen_op Op, int Count>
-TGEN_DEVICE void from_words(const tgen_step *step, const uint32_t *words,
-                            typename row<Op>::Out *out) {
-    TGEN_UNROLL
-    for (int k = 0; k < Count; k += row<Op>::group)
-        row<Op>::run(step, tgen_at{}, words + k, nullptr, out + k);
+template <typename To, typename From> TGEN_DEVICE To same_bits(const From &from) {
+    static_assert(sizeof(To) == sizeof(From), "a step's input is the output of the one before");
+    To to;
+    TGEN_COPY(&to, &from, sizeof to);
+    return to;
 }
 
-TGEN_DEVICE uint64_t thread_number() { return (uint64_t)blockIdx.x * THREADS + threadIdx.x; }
+/* `own` holds the words of the first attempt. */
+template <tgen_op Op>
+TGEN_DEVICE typename row<Op>::Out run_until_accepted(const tgen_step *step, tgen_at at,
+                                                     tgen_quad own, typename row<Op>::In value) {
+    typename row<Op>::Out next;
+    for (uint32_t attempt = 1; !row<Op>::run(step, at, own.w, &value, &next); attempt++) {
+        value = next;
+        if (row<Op>::words > 0)
+            own =
+                tgen_philox(step->key, tgen_index(at), tgen_stream_counter(step->stream, attempt));
+    }
+    return next;
+}
+
+template <int Count> TGEN_DEVICE tgen_quad quad_of(const uint32_t *words) {
+    tgen_quad quad = {};
+    TGEN_UNROLL
+    for (int i = 0; i < Count; i++)
+        quad.w[i] = words[i];
+    return quad;
+}
+
+template <int Threads = THREADS> TGEN_DEVICE uint32_t thread_number() {
+    return blockIdx.x * Threads + threadIdx.x;
+}
 
 #endif

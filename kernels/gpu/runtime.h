@@ -2,17 +2,23 @@
 #ifndef TGEN_KERNELS_GPU_RUNTIME_H
 #define TGEN_KERNELS_GPU_RUNTIME_H
 
+#include <stdio.h>
+#include <string.h>
+
 #ifdef __CUDACC__
 #include <cuda_runtime.h>
 
 #define TGEN_GPU_PLATFORM "cuda"
 #define TGEN_SHUFFLE_XOR(value, mask) __shfl_xor_sync(0xffffffffU, value, mask)
+#define TGEN_SHUFFLE(value, thread) __shfl_sync(0xffffffffU, value, thread)
 
 #define TGEN_GENERAL_BLOCKS 4 /* at once on a multiprocessor, which limits its registers */
 
 #define hipDeviceGetPCIBusId cudaDeviceGetPCIBusId
 #define hipDeviceProp_t cudaDeviceProp
+#define hipErrorOutOfMemory cudaErrorMemoryAllocation
 #define hipError_t cudaError_t
+#define hipEventBlockingSync cudaEventBlockingSync
 #define hipEventCreateWithFlags cudaEventCreateWithFlags
 #define hipEventDefault cudaEventDefault
 #define hipEventDestroy cudaEventDestroy
@@ -22,6 +28,8 @@
 #define hipEventSynchronize cudaEventSynchronize
 #define hipEvent_t cudaEvent_t
 #define hipFree cudaFree
+#define hipFuncAttributes cudaFuncAttributes
+#define hipFuncGetAttributes cudaFuncGetAttributes
 #define hipGetDevice cudaGetDevice
 #define hipGetDeviceCount cudaGetDeviceCount
 #define hipGetDeviceProperties cudaGetDeviceProperties
@@ -29,36 +37,64 @@
 #define hipGetLastError cudaGetLastError
 #define hipHostFree cudaFreeHost
 #define hipHostMalloc cudaMallocHost
+#define hipLaunchKernel cudaLaunchKernel
 #define hipMalloc cudaMalloc
 #define hipMemcpyAsync cudaMemcpyAsync
 #define hipMemcpyDeviceToHost cudaMemcpyDeviceToHost
 #define hipMemcpyHostToDevice cudaMemcpyHostToDevice
 #define hipMemsetAsync cudaMemsetAsync
 #define hipSetDevice cudaSetDevice
+#define hipStreamCaptureMode cudaStreamCaptureMode
+#define hipStreamCaptureModeRelaxed cudaStreamCaptureModeRelaxed
+#define hipStreamCaptureStatus cudaStreamCaptureStatus
+#define hipStreamCaptureStatusNone cudaStreamCaptureStatusNone
 #define hipStreamCreateWithFlags cudaStreamCreateWithFlags
 #define hipStreamDestroy cudaStreamDestroy
+#define hipStreamIsCapturing cudaStreamIsCapturing
 #define hipStreamNonBlocking cudaStreamNonBlocking
-#define hipStreamSynchronize cudaStreamSynchronize
 #define hipStreamWaitEvent cudaStreamWaitEvent
 #define hipStream_t cudaStream_t
 #define hipSuccess cudaSuccess
+#define hipThreadExchangeStreamCaptureMode cudaThreadExchangeStreamCaptureMode
 
 /* A CUDA kernel must ask for more than 48 KiB of shared memory. */
 #define TGEN_ALLOW_SHARED(kernel, bytes)                                                           \
     cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes)
+
+static inline bool lacks_code(cudaError_t error) {
+    return error == cudaErrorNoKernelImageForDevice || error == cudaErrorInvalidDeviceFunction ||
+           error == cudaErrorUnsupportedPtxVersion || error == cudaErrorJitCompilationDisabled;
+}
+
+/* As TGEN_GPU_ARCHS spells it. */
+static inline void name_arch(const cudaDeviceProp &gpu, char *name, size_t size) {
+    snprintf(name, size, "%d%d", gpu.major, gpu.minor);
+}
 
 #else
 #include <hip/hip_runtime.h>
 
 #define TGEN_GPU_PLATFORM "hip"
 #define TGEN_SHUFFLE_XOR(value, mask) __shfl_xor(value, mask)
+#define TGEN_SHUFFLE(value, thread) __shfl(value, (thread) % 32, 32)
 #define TGEN_GENERAL_BLOCKS 2 /* more would spill registers to scratch memory */
 #define TGEN_ALLOW_SHARED(kernel, bytes) hipSuccess
+
+static inline bool lacks_code(hipError_t error) {
+    return error == hipErrorNoBinaryForGpu || error == hipErrorInvalidDeviceFunction ||
+           error == hipErrorInvalidKernelFile || error == hipErrorInvalidImage ||
+           error == hipErrorSharedObjectInitFailed;
+}
+
+static inline void name_arch(const hipDeviceProp_t &gpu, char *name, size_t size) {
+    snprintf(name, size, "%.*s", (int)strcspn(gpu.gcnArchName, ":"), gpu.gcnArchName);
+}
 #endif
 
 #define TGEN_DEVICE static __device__ inline __attribute__((always_inline))
 
-/* The threads of every block. Shuffles stay within 32 of them, whatever the wave's size. */
+/* The threads of a block, unless a kernel says otherwise. Shuffles stay within 32 of them, whatever
+ * the wave's size. */
 enum { THREADS = 256 };
 
 #endif

@@ -5,6 +5,8 @@
 #include "kernels/gpu/gpu.h"
 #include "kernels/gpu/runtime.h"
 
+#include <stdlib.h>
+
 struct device_buffer {
     uint8_t *bytes;
     size_t size;
@@ -19,20 +21,25 @@ struct channel {
 
 struct tgen_gpu {
     int device;
-    char name[320];
+    char name[320], arch[32];
     hipError_t failure; /* the first since the current call began; nothing is launched after it */
 
     channel channels[2];
     device_buffer digests;
+    hipEvent_t finished;    /* for a wait that sleeps */
     uint64_t *host_digests; /* pinned */
     device_buffer checking; /* for check_kernels.h */
 
     const tgen_program *loaded;
+    int kernel; /* that makes its bytes */
     bool uploaded, general_only;
     tgen_program program; /* with its tables' addresses on the device */
     device_buffer tables; /* `program` itself, then those tables */
     device_buffer words, halo;
     hipEvent_t idle; /* those three buffers are free for any stream after this */
+
+    uint8_t **graph_tables; /* earlier `tables`, which captured graphs may read at any time */
+    size_t graphs;
 };
 
 static bool check(tgen_gpu *gpu, hipError_t result) {
@@ -52,29 +59,43 @@ static bool reserve(tgen_gpu *gpu, device_buffer *buffer, size_t size) {
     return gpu->failure == hipSuccess;
 }
 
-template <typename Kernel, typename... Arguments>
-static void launch(tgen_gpu *gpu, Kernel kernel, uint64_t threads, size_t shared_bytes,
-                   hipStream_t stream, Arguments... arguments) {
-    if (gpu->failure != hipSuccess)
-        return;
-    kernel<<<(uint32_t)((threads + THREADS - 1) / THREADS), THREADS, shared_bytes, stream>>>(
-        arguments...);
-    check(gpu, hipGetLastError());
+template <typename T> struct exactly { using type = T; };
+
+/* The launch's own result is asked for, since the runtime's last error may be the caller's. */
+template <int Threads = THREADS, typename... Parameters>
+static void launch(tgen_gpu *gpu, void (*kernel)(Parameters...), uint64_t threads,
+                   size_t shared_bytes, hipStream_t stream,
+                   const typename exactly<Parameters>::type &...arguments) {
+    void *addresses[] = {(void *)&arguments...};
+    if (gpu->failure == hipSuccess)
+        check(gpu,
+              hipLaunchKernel((const void *)kernel, (uint32_t)((threads + Threads - 1) / Threads),
+                              Threads, addresses, shared_bytes, stream));
 }
 
-/* One call of the C interface. The caller's current device is its own again afterwards. */
+/* Waits for a stream's work. Waiting on the stream itself would spin on a core. */
+static void finish(tgen_gpu *gpu, hipStream_t stream) {
+    check(gpu, hipEventRecord(gpu->finished, stream));
+    check(gpu, hipEventSynchronize(gpu->finished));
+}
+
+/* One call of the C interface. It may allocate and wait while the caller captures a graph. The
+ * caller's current device and capture mode are its own again afterwards. */
 class gpu_call {
     tgen_gpu *gpu;
     int previous = -1;
+    hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
 
   public:
     explicit gpu_call(tgen_gpu *opened) : gpu(opened) {
         gpu->failure = hipSuccess;
+        (void)hipThreadExchangeStreamCaptureMode(&mode);
         if (check(gpu, hipGetDevice(&previous)))
             check(gpu, hipSetDevice(gpu->device));
     }
 
     ~gpu_call() {
+        (void)hipThreadExchangeStreamCaptureMode(&mode);
         if (previous >= 0 && previous != gpu->device)
             (void)hipSetDevice(previous);
     }
@@ -83,7 +104,11 @@ class gpu_call {
         if (gpu->failure == hipSuccess)
             return TGEN_OK;
         gpu->uploaded = false;
-        (void)hipGetLastError(); /* or the next launch would report it again */
+        (void)hipGetLastError(); /* or the caller would take it for its own */
+        if (lacks_code(gpu->failure))
+            return tgen_fail(
+                err, "%s: this build is for other GPUs (%s); configure it with -DTGEN_GPU_ARCHS=%s",
+                gpu->name, hipGetErrorString(gpu->failure), gpu->arch);
         return tgen_fail(err, "%s: %s", gpu->name, hipGetErrorString(gpu->failure));
     }
 };
@@ -112,6 +137,42 @@ static void upload(tgen_gpu *gpu, hipStream_t stream) {
     used = 0;
     copy(&program, sizeof program); /* from pageable memory, so it has been read on return */
     gpu->uploaded = true;
+}
+
+/* A graph runs when its owner chooses, so its program and tables must outlast later loads. */
+static void upload_for_graph(tgen_gpu *gpu) {
+    auto kept = (uint8_t **)realloc(gpu->graph_tables, (gpu->graphs + 1) * sizeof(uint8_t *));
+    if (!kept) {
+        check(gpu, hipErrorOutOfMemory);
+        return;
+    }
+    gpu->graph_tables = kept;
+    gpu->tables = {};
+    gpu->uploaded = false;
+    upload(gpu, gpu->channels[0].stream);
+    finish(gpu, gpu->channels[0].stream);
+    kept[gpu->graphs++] = gpu->tables.bytes;
+}
+
+/* Queues `work`, which may use the program and scratch memory, after all earlier such work. */
+template <typename Work>
+static void with_uploaded_program(tgen_gpu *gpu, hipStream_t stream, Work work) {
+    hipStreamCaptureStatus capture = hipStreamCaptureStatusNone;
+    check(gpu, hipStreamIsCapturing(stream, &capture));
+    if (capture != hipStreamCaptureStatusNone) {
+        device_buffer shared = gpu->tables;
+        upload_for_graph(gpu);
+        if (gpu->failure == hipSuccess)
+            work();
+        gpu->tables = shared;
+        gpu->uploaded = false;
+        return;
+    }
+    check(gpu, hipStreamWaitEvent(stream, gpu->idle, 0));
+    upload(gpu, stream);
+    if (gpu->failure == hipSuccess)
+        work();
+    check(gpu, hipEventRecord(gpu->idle, stream));
 }
 
 #endif

@@ -14,6 +14,10 @@
 #define ROTATED(table, how)                                                                        \
     "{seed: 7, tensors: {x: {dims: [3, 71, 5, 96], dtype: f16, dist: normal}, t: {dims: [80, "     \
     "64], " table "}, y: {from: x, rotate: {table: t, " how "}}}}"
+#define HEADS(dtype, rotary, how)                                                                  \
+    "{seed: 7, tensors: {x: {dims: [2, 37, 5, 128], dtype: " dtype                                 \
+    ", dist: normal}, t: {dims: [80, " rotary                                                      \
+    "], dist: rope}, y: {from: x, rotate: {table: t, " how "}}}}"
 
 /* The digests never change. */
 const tgen_known_answer tgen_known_answers[] = {
@@ -179,5 +183,45 @@ const tgen_known_answer tgen_known_answers[] = {
     {"v2 normal bf16", SECOND("dtype: bf16, dist: normal"), 0x2314ac1a6755651e},
     {"v2 modifiers", SECOND("dtype: f16, dist: 'normal:zeros=0.1,sparse=2:4', round: stochastic"),
      0xbc075dd21d86aaf3},
+    {"uniform e5m2", ONE("dtype: e5m2, dist: 'uniform:min=-1,max=3'"), 0x1454e578f07219a6},
+    {"uniform e4m3fnuz", ONE("dtype: e4m3fnuz, dist: 'uniform:min=-1,max=3'"), 0x08710da663e32044},
+    {"uniform e5m2fnuz", ONE("dtype: e5m2fnuz, dist: 'uniform:min=-1,max=3'"), 0x75a226194aebfe83},
+    {"uniform e2m3", ONE("dtype: e2m3, dist: 'uniform:min=-1,max=3'"), 0xbf788ae73a3bbf19},
+    {"uniform mxfp8", ONE("dtype: mxfp8, dist: 'uniform:min=-1,max=3'"), 0x9043e6683c73fefe},
+    {"uniform mxfp8-e5m2", ONE("dtype: mxfp8-e5m2, dist: 'uniform:min=-1,max=3'"),
+     0x644f0d5d0f6ac454},
+    {"uniform mxfp6", ONE("dtype: mxfp6, dist: 'uniform:min=-1,max=3'"), 0xe20565417acd6dbc},
+    {"uniform nvfp4", ONE("dtype: nvfp4, dist: 'uniform:min=-1,max=3'"), 0xda942ba3d359cb37},
+    {"lognormal moderate", ONE("dist: 'lognormal:mean=1,std=2'"), 0xf528c3ea90500109},
+    {"truncnormal bf16", ONE("dtype: bf16, dist: 'truncnormal:std=0.02'"), 0x54768f06fd4718b8},
+    {"int i8", ONE("dtype: i8, dist: 'int:min=-100,max=101'"), 0x708188a821c5f486},
+    {"int u32", ONE("dtype: u32, dist: 'int:max=3e9'"), 0xb5dc51e480c8d3fc},
+    {"int small i64", ONE("dtype: i64, dist: 'int:max=16000001'"), 0xe768cc5eee7a1bad},
+    {"const f64", ONE("dtype: f64, dist: 'const:value=0.1'"), 0x0c75c2185f1eb875},
+    {"const f32", ONE("dtype: f32, dist: 'const:value=0.1'"), 0x36d232d0ab63d98e},
+    {"const bf16", ONE("dtype: bf16, dist: 'const:value=0.1'"), 0x4c56e7a5c3199317},
+    {"const i32", ONE("dtype: i32, dist: 'const:value=-7'"), 0x99969406913d58fc},
+    {"const u8", ONE("dtype: u8, dist: 'const:value=9'"), 0x881e18e1be52cec0},
+    {"iota i32", ONE("dtype: i32, dist: 'iota:start=5,step=-3'"), 0x941533fe35b24b6b},
+    {"iota i64", ONE("dtype: i64, dist: 'iota:start=5,step=-3'"), 0x944fa3b2733de0a0},
+    {"stochastic f16", ONE("dtype: f16, dist: normal, round: stochastic"), 0x519384b3f2a8cb12},
+    {"zeros f32", ONE("dtype: f32, dist: 'normal:zeros=0.3'"), 0x608dc67f08bc9437},
+    {"zeros bf16", ONE("dtype: bf16, dist: 'normal:zeros=0.3'"), 0x4eb02b2426f8c399},
+    {"sparse f32", ONE("dtype: f32, dist: 'normal:sparse=2:4'"), 0xdc3664d0f3a7f301},
+    {"sparse bf16", ONE("dtype: bf16, dist: 'normal:sparse=2:4'"), 0x40f7798905336970},
+    {"outliers f32", ONE("dtype: f32, dist: 'normal:outliers=0.1'"), 0x1b5fa6f8d5b7ab23},
+    {"outliers bf16", ONE("dtype: bf16, dist: 'normal:outliers=0.1'"), 0x6acb50c387ff9bbc},
+    {"specials f32", ONE("dist: 'normal:specials=0.1'"), 0x60230d5c67ac5289},
+    {"integer f32", ONE("dist: 'normal:std=9,integer=1'"), 0x0a3eef0a1e662859},
+    {"philox normal f32", ONE("dist: normal, engine: philox"), 0xe5eddd224bb2fb58},
+    {"curand uniform f32", ONE("engine: 'philox:api=curand'"), 0xc5549766e765dd40},
+    {"curand normal f32", ONE("dist: normal, engine: 'philox:api=curand'"), 0xe646e4a441f217d3},
+    {"ck uniform f16", ONE("dtype: f16, dist: 'uniform:min=-5,max=5', engine: 'ck:threads=1000'"),
+     0x90e93bb5aa8de100},
+    {"ck uniform bf16", ONE("dtype: bf16, dist: 'uniform:min=-5,max=5', engine: 'ck:threads=1000'"),
+     0x70e6c47b1f144c33},
+    {"ck normal f32", ONE("dist: normal, engine: 'ck:threads=1000'"), 0xd145e893031f9631},
+    {"rotated heads bf16", HEADS("bf16", "128", "offset: 9"), 0x9d526c10e634a598},
+    {"rotated heads f16", HEADS("f16", "32", "pairing: interleaved"), 0x007417dd57e4c697},
 };
 const size_t tgen_known_answer_count = TGEN_COUNT_OF(tgen_known_answers);

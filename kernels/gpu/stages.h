@@ -1,0 +1,230 @@
+/* A stage is a step as a chain runs it: on a thread's `Count` neighbouring elements, in registers.
+ * Every step is a stage of its own name. The others here stand in for one step each, with the same
+ * results, where neighbouring threads must cooperate or where the settings allow less work. */
+#ifndef TGEN_KERNELS_GPU_STAGES_H
+#define TGEN_KERNELS_GPU_STAGES_H
+
+#include "kernels/gpu/rows.h"
+
+/* What a chain's stages know of a thread's elements, besides their values. */
+struct chain_place {
+    tgen_at at;
+    uint32_t copy;  /* which of a lanes engine's repeated rows they are in */
+    uint32_t scale; /* their block's, as a code, once a stage has divided by it */
+};
+
+/* A chain whose threads cooperate gives each this many elements, so 32 threads make one draw of
+ * all lanes. */
+enum { SHARED_COUNT = TGEN_LANES / 32 };
+
+template <tgen_op Op> struct plain_stage : row<Op> {
+    using Row = row<Op>;
+    static constexpr tgen_op op = Op;
+    static constexpr bool shuffles = false;
+    static constexpr bool bulky = false;    /* too much code to unroll */
+    static constexpr int block_threads = 0; /* that share chain_place's scale, if this sets it */
+    static constexpr int sharers = 1;       /* threads that all make the same output */
+
+    /* Whether it can stand in for this step of a program. */
+    static bool fits(const tgen_step *) { return true; }
+
+    template <int Count>
+    __device__ auto run(const tgen_step *step, chain_place &place, const uint32_t *words,
+                        const typename Row::In *in) {
+        static_assert(Count % Row::group == 0, "a thread takes whole groups");
+        packet<typename Row::Out, Count / Row::group * Row::outs> out;
+        if constexpr (!Row::retries) {
+            TGEN_UNROLL
+            for (uint32_t g = 0; g < Count / Row::group; g++)
+                Row::run(step, {place.at.base, place.at.i + g * Row::group}, words + g * Row::words,
+                         in + g * Row::group, out.at + g * Row::outs);
+        } else if constexpr (Count == 1) {
+            out.at[0] = run_until_accepted<Op>(step, place.at, quad_of<Row::words>(words), *in);
+        } else {
+            bool accepted = true;
+            TGEN_UNROLL
+            for (int k = 0; k < Count; k++)
+                accepted &= Row::run(step, place.at, words + k * Row::words, in + k, out.at + k);
+            if (!accepted)
+                out = run_again<Count>(step, place.at, words, in);
+        }
+        return out;
+    }
+
+    /* The elements move past the loop's one body, since registers cannot be indexed. */
+    template <int Count>
+    TGEN_DEVICE auto run_again(const tgen_step *step, tgen_at at, const uint32_t *words,
+                               const typename Row::In *in) {
+        packet<typename Row::Out, Count> values;
+        tgen_quad own[Count];
+        TGEN_UNROLL
+        for (int k = 0; k < Count; k++) {
+            values.at[k] = in[k];
+            own[k] = quad_of<Row::words>(words + k * Row::words);
+        }
+#pragma unroll 1
+        for (int done = 0; done < Count; done++, at.i++) {
+            auto value = run_until_accepted<Op>(step, at, own[0], values.at[0]);
+            TGEN_UNROLL
+            for (int k = 0; k + 1 < Count; k++) {
+                values.at[k] = values.at[k + 1];
+                own[k] = own[k + 1];
+            }
+            values.at[Count - 1] = value;
+        }
+        return values;
+    }
+};
+
+/* Declares a stage's `run`, as above. */
+#define STAGE_RUN(In)                                                                              \
+    template <int Count>                                                                           \
+    __device__ auto run(const tgen_step *step TGEN_UNUSED, chain_place &place TGEN_UNUSED,         \
+                        const uint32_t *words TGEN_UNUSED, const In *in TGEN_UNUSED)
+
+/* Calls `value` with each number below Count. */
+template <int Count, typename Value> TGEN_DEVICE auto packet_of(Value value) {
+    packet<decltype(value(0)), Count> out;
+    TGEN_UNROLL
+    for (int k = 0; k < Count; k++)
+        out.at[k] = value(k);
+    return out;
+}
+
+/* The scale of the block that this thread's values share with its neighbours'. */
+template <int Block> TGEN_DEVICE tgen_scale shared_scale(const tgen_step *step, const float *in) {
+    float largest = fabsf(in[0]);
+    TGEN_UNROLL
+    for (int k = 1; k < SHARED_COUNT; k++)
+        largest = fmaxf(largest, fabsf(in[k]));
+    TGEN_UNROLL
+    for (int distance = 1; distance < Block / SHARED_COUNT; distance *= 2)
+        largest = fmaxf(largest, TGEN_SHUFFLE_XOR(largest, distance));
+    return tgen_block_scale(step, tgen_bits_f32(largest), Block);
+}
+
+template <tgen_op Op> struct divide_stage : plain_stage<Op> {
+    static constexpr bool shuffles = true;
+    static constexpr int block_threads = row<Op>::group / SHARED_COUNT;
+    STAGE_RUN(float) {
+        tgen_scale scale = shared_scale<row<Op>::group>(step, in);
+        place.scale = scale.code;
+        return packet_of<Count>([&](int k) { return in[k] * scale.divide; });
+    }
+};
+
+template <tgen_op Op> struct scale_stage : plain_stage<Op> {
+    static constexpr bool shuffles = true;
+    static constexpr int sharers = row<Op>::group / SHARED_COUNT;
+    STAGE_RUN(float) {
+        return packet<uint8_t, 1>{{(uint8_t)shared_scale<row<Op>::group>(step, in).code}};
+    }
+};
+
+namespace stage {
+
+#define STAGE(name, ...) using name = plain_stage<TGEN_OP_##name>;
+TGEN_ALL_STEPS(STAGE)
+#undef STAGE
+
+using mx_divided = divide_stage<TGEN_OP_mx_divide>;
+using nv_divided = divide_stage<TGEN_OP_nv_divide>;
+using mx_scales = scale_stage<TGEN_OP_mx_scale>;
+using nv_scales = scale_stage<TGEN_OP_nv_scale>;
+
+/* A replacement whose only choice is zero. */
+struct zeros : replace_32 {
+    static bool fits(const tgen_step *step) {
+        return step->share.choices == 1 && *(const uint32_t *)step->table == 0;
+    }
+    STAGE_RUN(uint32_t) {
+        return packet_of<Count>([&](int k) { return words[k] < step->share.below ? 0 : in[k]; });
+    }
+};
+
+/* Of normals so moderate that each result is a normal number, whose exponent can just be added. */
+struct moderate_exp : exp_f32 {
+    static bool fits(const tgen_step *step) {
+        const tgen_step &before = step[-1]; /* its radius stays below 5 */
+        return before.op == TGEN_OP_normal_f32 &&
+               fabsf(before.f32.shift) + 5 * fabsf(before.f32.scale) < 80;
+    }
+    STAGE_RUN(float) {
+        return packet_of<Count>([&](int k) {
+            float n = in[k] * TGEN_LOG2_E_F32 + 0x1.8p23f; /* a whole number, in its low bits */
+            float rest = tgen_exp_rest_f32(in[k], n - 0x1.8p23f);
+            return tgen_as_f32(tgen_bits_f32(rest) + (tgen_bits_f32(n) << 23));
+        });
+    }
+};
+
+/* Stochastic rounding of finite or infinite values, to a type with f32's range of exponents. */
+struct dither_bf16 : dither {
+    static bool fits(const tgen_step *step) {
+        return step->format.type.encoder == TGEN_ENCODER_BF16;
+    }
+    STAGE_RUN(float) {
+        return packet_of<Count>([&](int k) {
+            return tgen_as_f32((tgen_bits_f32(in[k]) + (words[k] >> 16)) & 0xffff0000);
+        });
+    }
+};
+
+/* The engine gives each row of words twice, and the compiler then makes each pair once. */
+struct ck_normal_of_pair : ck_normal {
+    STAGE_RUN(float) {
+        return packet_of<Count>([&](int k) {
+            float pair[2];
+            tgen_step_ck_normal_pair(step, place.at, words + 2 * k, in, pair);
+            return place.copy ? pair[1] : pair[0];
+        });
+    }
+};
+
+/* For heads that divide a draw's lanes. A thread then keeps to the same channels, its partners are
+ * its own or one other thread's, and its cosines and sines last until the position changes. */
+struct rotated : rotate_by_rope {
+    static constexpr bool shuffles = true, bulky = true;
+    uint64_t position_end = 0; /* the first element that the members below do not serve */
+    tgen_rotor first = {};
+    tgen_sincos_f64 entries[SHARED_COUNT] = {};
+
+    static bool fits(const tgen_step *step) {
+        return TGEN_LANES % step->rotation.head == 0 && step->rotation.pairs % SHARED_COUNT == 0;
+    }
+
+    __device__ void move_to(const tgen_step *step, uint64_t index) {
+        const tgen_rotation *r = &step->rotation;
+        position_end = (index / (r->head * r->inner) + 1) * (r->head * r->inner);
+        first = tgen_rotor_at(r, {index, 0});
+        TGEN_UNROLL
+        for (uint32_t k = 0; k < SHARED_COUNT; k++) {
+            const double *turns =
+                (const double *)step->table + 2 * (first.pair + (k >> r->interleaved));
+            tgen_sincos_f64 t =
+                tgen_turns_f64(tgen_phase(tgen_u64_to_f64(first.row), turns[0], turns[1]));
+            entries[k] = {tgen_as_stored(r, r->factor * t.sin),
+                          tgen_as_stored(r, r->factor * t.cos)};
+        }
+    }
+
+    STAGE_RUN(double) {
+        const tgen_rotation *r = &step->rotation;
+        if (tgen_index(place.at) >= position_end)
+            move_to(step, tgen_index(place.at));
+        int other = (int)threadIdx.x + first.partner / SHARED_COUNT;
+        return packet_of<Count>([&](int k) {
+            double partner = TGEN_SHUFFLE(in[k], other);
+            tgen_rotor rotor = first;
+            if (r->interleaved) {
+                partner = in[k ^ 1];
+                rotor.partner = k % 2 ? -first.partner : first.partner;
+            }
+            return tgen_rotate(r, rotor, in[k], partner, entries[k].cos, entries[k].sin);
+        });
+    }
+};
+
+} // namespace stage
+
+#endif
