@@ -91,6 +91,13 @@ TGEN_API tgen_status tgen_fill_device(tgen_context *context, const tgen_array *a
                                       const uint64_t *start, const uint64_t *count, void *out,
                                       size_t size, void *stream, tgen_error *err);
 
+/* The same for a block of an MX or NVFP4 tensor's codes and, at `scales`, for the block of the next
+ * array that holds their scales. Normals and uniforms make both in one pass, in half the time. */
+TGEN_API tgen_status tgen_fill_device_scaled(tgen_context *context, const tgen_array *codes,
+                                             const uint64_t *start, const uint64_t *count,
+                                             void *out, size_t size, void *scales,
+                                             size_t scales_size, void *stream, tgen_error *err);
+
 /* An element is numbered within its block, in row-major order. A packed byte holds two elements,
  * and so does a complex number. */
 typedef struct tgen_difference {

@@ -70,6 +70,10 @@ typedef struct {
     uint64_t *digest;
     bool on_device;
     void *stream;
+    /* For the scales of a block format's codes, if the kernel gives those too. */
+    uint8_t *scales;
+    uint64_t block_bytes;
+    bool *gave_scales;
 } destination;
 
 static tgen_status fill_spans(tgen_context *context, const nest *block, destination to,
@@ -77,6 +81,7 @@ static tgen_status fill_spans(tgen_context *context, const nest *block, destinat
     tgen_span first;
     int outer = first_span(block, tgen_program_tile_bytes(&context->program), &first);
     uint64_t span_bytes = tgen_span_bytes(&first);
+    bool scaled = to.scales && (*to.gave_scales = tgen_gpu_gives_scales(context->gpu, &first));
     tgen_status status = TGEN_OK;
     for (uint64_t done = 0; done < block->bytes && status == TGEN_OK; done += span_bytes) {
         tgen_span span = first;
@@ -87,8 +92,13 @@ static tgen_status fill_spans(tgen_context *context, const nest *block, destinat
             index /= l->count;
         }
         void *out = to.out ? to.out + done : NULL;
-        status = to.on_device ? tgen_gpu_fill(context->gpu, &span, out, to.stream, err)
-                              : tgen_context_run(context, &span, out, to.digest, err);
+        if (scaled)
+            status = tgen_gpu_fill_scaled(context->gpu, &span, out,
+                                          to.scales + done / to.block_bytes, to.stream, err);
+        else if (to.on_device)
+            status = tgen_gpu_fill(context->gpu, &span, out, to.stream, err);
+        else
+            status = tgen_context_run(context, &span, out, to.digest, err);
     }
     return status;
 }
@@ -162,4 +172,54 @@ tgen_status tgen_fill_device(tgen_context *context, const tgen_array *array, con
                              tgen_error *err) {
     return fill(context, array, start, count,
                 (destination){.out = out, .size = size, .on_device = true, .stream = stream}, err);
+}
+
+/* Whether each run of a row's codes has one scale, at the same place in the next array. */
+static bool scales_follow(const tgen_array *codes) {
+    const tgen_tensor *tensor = codes->tensor;
+    return codes == tensor->arrays && tensor->array_count > 1 &&
+           (tensor->quantizer ? !tgen_takes_two_passes(codes + 1) : tensor->dtype->block > 0);
+}
+
+tgen_status tgen_fill_device_scaled(tgen_context *context, const tgen_array *codes,
+                                    const uint64_t *start, const uint64_t *count, void *out,
+                                    size_t size, void *scales, size_t scales_size, void *stream,
+                                    tgen_error *err) {
+    if (!codes || !scales_follow(codes))
+        return tgen_refuse(err, "%.200s is not the codes of a plain MX or NVFP4 tensor",
+                           codes ? codes->name : "NULL");
+    tgen_status status = tgen_check_block(codes, start, count, err);
+    if (status != TGEN_OK || codes->bytes == 0)
+        return status;
+    int last = codes->ndim - 1;
+    uint64_t each = codes->whole[last] / codes[1].whole[last];
+    tgen_box box = {0};
+    memcpy(box.count, count ? count : codes->shape, (size_t)codes->ndim * sizeof *box.count);
+    if (start)
+        memcpy(box.start, start, (size_t)codes->ndim * sizeof *box.start);
+    if (box.start[last] % each != 0 || box.count[last] % each != 0)
+        return tgen_refuse(err,
+                           "a scale of %.200s serves %" PRIu64
+                           " items, so the last axis must be cut at multiples of that",
+                           codes->name, each);
+    box.start[last] /= each;
+    box.count[last] /= each;
+    uint64_t bytes = tgen_box_bytes(codes + 1, &box);
+    if ((scales ? scales_size : 0) < bytes)
+        return tgen_refuse(err, "the scales have %" PRIu64 " bytes, and their buffer only %zu",
+                           bytes, scales ? scales_size : 0);
+
+    bool gave_scales = false;
+    destination to = {.out = out,
+                      .size = size,
+                      .on_device = true,
+                      .stream = stream,
+                      .scales = scales,
+                      .block_bytes = each,
+                      .gave_scales = &gave_scales};
+    status = fill(context, codes, start, count, to, err);
+    if (status != TGEN_OK || gave_scales)
+        return status;
+    return tgen_fill_device(context, codes + 1, box.start, box.count, scales, scales_size, stream,
+                            err);
 }
