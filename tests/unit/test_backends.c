@@ -211,6 +211,21 @@ static void single_draws_are_the_streams(void **state) {
     tgen_context_free(context);
 }
 
+/* A build has at most one of these. */
+int hipSetDevice(int device) __attribute__((weak));
+int cudaSetDevice(int device) __attribute__((weak));
+
+static void a_callers_old_error_is_not_ours(void **state) {
+    tgen_context *context = open_back_end(*state), *reference = open_back_end("reference");
+    tgen_recipe *recipe = parse("{dims: [70000], dist: normal}");
+    assert_int_not_equal((hipSetDevice ? hipSetDevice : cudaSetDevice)(9999), 0);
+    assert_int_equal(fill(context, recipe->arrays[0], NULL, NULL),
+                     fill(reference, recipe->arrays[0], NULL, NULL));
+    tgen_recipe_free(recipe);
+    tgen_context_free(context);
+    tgen_context_free(reference);
+}
+
 #define ON(back_end, test)                                                                         \
     { #test " on " back_end, test, NULL, NULL, back_end }
 
@@ -227,6 +242,7 @@ int main(int count, char **arguments) {
         ON("avx2", blocks_of_awkward_shapes),
         ON("gpu", blocks_of_awkward_shapes),
         cmocka_unit_test(programs_run_beyond_a_tensors_end),
+        ON("gpu", a_callers_old_error_is_not_ours),
         cmocka_unit_test(known_answers_use_every_step),
         cmocka_unit_test(single_draws_are_the_streams),
     };
