@@ -109,24 +109,28 @@ static tgen_status check_part(const tgen_array *array, json_t *taken, tgen_error
     return tgen_name_check(name, err);
 }
 
+static tgen_status check_folders(const tgen_array *array, json_t *taken, tgen_error *err) {
+    const char *name = array->name;
+    for (const char *slash = name; (slash = strchr(slash + 1, '/'));)
+        if (json_is_true(json_object_getn(taken, name, (size_t)(slash - name))))
+            return tgen_refuse(err, "%s lies inside the array %.*s", name, (int)(slash - name), name);
+    return TGEN_OK;
+}
+
 static tgen_status check_parts(const tgen_job *job, const tgen_recipe *recipe, json_t *taken,
                                tgen_error *err) {
     bool renamed = false;
     for (size_t i = 0; i < recipe->tensor_count && !renamed; i++)
         renamed = json_object_get(recipe->tensors[i].resolved, "parts");
-    for (size_t i = 0; renamed && i < 2 * recipe->array_count; i++) {
-        const tgen_array *array = recipe->arrays[i % recipe->array_count];
-        const char *name = array->name;
-        tgen_status status = i < recipe->array_count ? check_part(array, taken, err) : TGEN_OK;
-        for (const char *slash = name; status == TGEN_OK && (slash = strchr(slash + 1, '/'));)
-            if (json_is_true(json_object_getn(taken, name, (size_t)(slash - name))))
-                status = tgen_refuse(err, "%s lies inside the array %.*s", name,
-                                     (int)(slash - name), name);
-        if (status != TGEN_OK) {
-            tgen_error_prefix(err, "tensor %.200s: parts", array->tensor->name);
-            return locate_tensor(job, array->tensor->name, status, err);
+    for (int pass = 0; renamed && pass < 2; pass++)
+        for (size_t i = 0; i < recipe->array_count; i++) {
+            const tgen_array *array = recipe->arrays[i];
+            tgen_status status = (pass == 0 ? check_part : check_folders)(array, taken, err);
+            if (status != TGEN_OK) {
+                tgen_error_prefix(err, "tensor %.200s: parts", array->tensor->name);
+                return locate_tensor(job, array->tensor->name, status, err);
+            }
         }
-    }
     return TGEN_OK;
 }
 
