@@ -1,5 +1,6 @@
 #include "base/size.h"
 #include "compile/compile.h"
+#include "settings/distributions.h"
 
 /* Ragged against tiles and chunks, so that every kernel of a back end has a part. */
 #define ONE(keys) "{dims: [1043, 96], seed: 7, " keys "}"
@@ -21,7 +22,8 @@
 
 /* The digests never change. */
 const tgen_known_answer tgen_known_answers[] = {
-    {"normal f64", ONE("dtype: f64, dist: 'normal:mean=0.25,std=3'"), 0x45326f01490011ee},
+#define OWN_ANSWER(builder, name, takes_modifiers, digest, recipe) {name, recipe, digest},
+    TGEN_DISTRIBUTIONS(OWN_ANSWER) /* and more of their types, engines and kernels: */
     {"normal f32", ONE("dtype: f32, dist: 'normal:mean=0.25,std=3'"), 0xbed2a907fcb433cc},
     {"normal f16", ONE("dtype: f16, dist: 'normal:mean=0.25,std=3'"), 0x8f91270c35c422ec},
     {"normal bf16", ONE("dtype: bf16, dist: 'normal:mean=0.25,std=3'"), 0xb1e237dedbb0f2f7},
@@ -42,7 +44,6 @@ const tgen_known_answer tgen_known_answers[] = {
     {"normal nvfp4", ONE("dtype: nvfp4, dist: 'normal:mean=0.25,std=3'"), 0x96dc231e99fffba5},
     {"normal i8", ONE("dtype: i8, dist: 'normal:mean=0.25,std=3'"), 0xd619ae9d80306578},
     {"normal int4", ONE("dtype: int4, dist: 'normal:mean=0.25,std=3'"), 0xdffa4eddb8e13016},
-    {"uniform f64", ONE("dtype: f64, dist: 'uniform:min=-1,max=3'"), 0x7786a90e5f00df66},
     {"uniform f32", ONE("dtype: f32, dist: 'uniform:min=-1,max=3'"), 0xfc4872bce483cdf8},
     {"uniform f16", ONE("dtype: f16, dist: 'uniform:min=-1,max=3'"), 0x67362f2f9fd3dc03},
     {"uniform bf16", ONE("dtype: bf16, dist: 'uniform:min=-1,max=3'"), 0x62b166d9ee1cedbc},
@@ -51,14 +52,12 @@ const tgen_known_answer tgen_known_answers[] = {
     {"uniform mxfp4", ONE("dtype: mxfp4, dist: 'uniform:min=-1,max=3'"), 0xbd1cdb6676f70b2a},
     {"uniform e8m0", ONE("dtype: e8m0, dist: 'uniform:min=0.01,max=900'"), 0xcf78efa545b3760d},
     {"bits u32", ONE("dtype: u32, dist: bits"), 0xb9b3cfd2bf1e6cc2},
-    {"bits bool", ONE("dtype: bool, dist: bits"), 0x88bdb81b4231bcca},
     {"bits e3m2", ONE("dtype: e3m2, dist: bits"), 0x1cc4c1b4ef1ef2a4},
     {"bits uint4", ONE("dtype: uint4, dist: bits"), 0x216a2e601394f558},
     {"bits reducible", ONE("dtype: u8, dist: 'bits:compress=2.5,dedupe=3,block=512'"),
      0x4ac67391167781c5},
     {"int i16", ONE("dtype: i16, dist: 'int:min=-999,max=31000'"), 0xcb026db3225402a6},
     {"int i32", ONE("dtype: i32, dist: 'int:max=16000001'"), 0x7c3e5d3bfb60d3d5},
-    {"int u16", ONE("dtype: u16, dist: 'int:max=7'"), 0x08e1023ad2e1d82f},
     {"int i64", ONE("dtype: i64, dist: 'int:min=-5,max=6e18'"), 0x67ddf4cddb3de631},
     {"int u64", ONE("dtype: u64, dist: 'int:min=3'"), 0x714f9e336317195f},
     {"int bf16", ONE("dtype: bf16, dist: 'int:min=-8,max=9'"), 0x976b6b60246b1d4f},
@@ -69,35 +68,18 @@ const tgen_known_answer tgen_known_answers[] = {
      0x8f65978af7fb2c94},
     {"saturate f32", ONE("dtype: f32, dist: 'lognormal:std=300', overflow: saturate"),
      0x7f8ca9b7fa77e087},
-    {"lognormal f64", ONE("dtype: f64, dist: 'lognormal:std=9'"), 0x4ea39405ee5609b9},
-    {"exponential f64", ONE("dtype: f64, dist: 'exponential:rate=3'"), 0xc00489dad9605178},
     {"modifiers f64",
      ONE("dtype: f64, dist: 'normal:zeros=0.1,sparse=2:4,outliers=0.1,specials=0.1,integer=1'"),
      0x85f41281943e7590},
     {"saturate f64", ONE("dtype: f64, dist: 'lognormal:std=300', overflow: saturate"),
      0x9ee3cf376e64b43b},
-    {"truncnormal centre", ONE("dist: truncnormal"), 0x8c06b66738c3e72e},
     {"truncnormal narrow", ONE("dist: 'truncnormal:min=0.5,max=1'"), 0xe5940fb5b5f81692},
     {"truncnormal tail", ONE("dtype: f64, dist: 'truncnormal:max=-4'"), 0xbbc559cc3e5bdfaf},
-    {"bernoulli", ONE("dtype: bool, dist: 'bernoulli:p=0.3'"), 0x23aadedc582202f1},
-    {"zipf", ONE("dtype: i32, dist: 'zipf:n=50000,s=1.1'"), 0x23ba0586801015bd},
-    {"permutation", ONE("dtype: i32, dist: 'permutation:start=1'"), 0x29fb8437a3980fcf},
-    {"offsets", ONE("dtype: i64, dist: 'offsets:total=1e9,min=2'"), 0xe611d70f899b10fb},
-    {"const", ONE("dtype: f16, dist: 'const:value=0.1'"), 0xe2cafd61ccd1c833},
-    {"values", ONE("dtype: e5m2, dist: 'values:list=1 -0.0 nan inf 1e-6 7e4 0.3', overflow: ieee"),
-     0x9ccd74e562902345},
-    {"iota", ONE("dist: 'iota:start=-3,step=0.1'"), 0x1a4c1ce15d2cc843},
     {"iota period", ONE("dtype: u8, dist: 'iota:period=251'"), 0xa68599f64a2a04dd},
-    {"index", ONE("dtype: i16, dist: 'index:axis=0'"), 0x814510cda9ad94a2},
-    {"identity", ONE("dtype: bf16, dist: identity"), 0xdc3b03e01c268e29},
-    {"checkerboard", ONE("dtype: i8, dist: checkerboard"), 0x6b5803c564681a1e},
-    {"trig", ONE("dist: 'trig:fn=sin'"), 0x0210c6a462616faf},
-    {"rope", ONE("dist: 'rope:start=1e7'"), 0x0bc44c52f1ab1bc7},
     {"rope yarn",
      ONE("dtype: bf16, dist: "
          "'rope:type=yarn,factor=8,original_max_position_embeddings=64,layout=fused'"),
      0xae940230b27e79c9},
-    {"rope-random", ONE("dist: rope-random"), 0x946ad61922a531f0},
     {"rope-random angle", ONE("dtype: f64, dist: 'rope-random:layout=angle'"), 0x58f7f6c24a4888fe},
     {"stochastic bf16", ONE("dtype: bf16, dist: normal, round: stochastic"), 0xe109d306b593a377},
     {"stochastic e4m3fn", ONE("dtype: e4m3fn, dist: normal, round: stochastic"),
@@ -174,9 +156,6 @@ const tgen_known_answer tgen_known_answers[] = {
     {"rotated back at positions",
      PLACED("dist: rope-random", "inverse: true, sections: [12, 10, 10], order: interleaved"),
      0x5e7a8bfe47f00ee4},
-    {"choice", ONE("dtype: i32, dist: 'choice:n=256'"), 0xf088c90d3ea24779},
-    {"batch", ONE("dtype: bf16, dist: 'batch:part=dense,sequences=9,tokens=643,cached=400'"),
-     0x5ce4c7ff94995929},
     {"v2 bits u32", SECOND("dtype: u32, dist: bits"), 0xbbeca7849fd59457},
     {"v2 uniform f32", SECOND("dist: uniform"), 0x054f891df162235c},
     {"v2 normal f32", SECOND("dist: normal"), 0xef2b6e3f172d038a},

@@ -9,30 +9,8 @@ typedef struct {
     bool takes_modifiers;
 } distribution;
 
-static const distribution distributions[] = {
-    {"uniform", tgen_dist_uniform, true},
-    {"normal", tgen_dist_normal, true},
-    {"lognormal", tgen_dist_lognormal, true},
-    {"truncnormal", tgen_dist_truncnormal, true},
-    {"exponential", tgen_dist_exponential, true},
-    {"bits", tgen_dist_bits, false},
-    {"int", tgen_dist_int, true},
-    {"bernoulli", tgen_dist_bernoulli, true},
-    {"zipf", tgen_dist_zipf, true},
-    {"permutation", tgen_dist_permutation, true},
-    {"offsets", tgen_dist_offsets, false},
-    {"choice", tgen_dist_choice, false},
-    {"batch", tgen_dist_batch, false},
-    {"const", tgen_dist_const, true},
-    {"values", tgen_dist_values, true},
-    {"iota", tgen_dist_iota, true},
-    {"index", tgen_dist_index, true},
-    {"identity", tgen_dist_identity, true},
-    {"checkerboard", tgen_dist_checkerboard, true},
-    {"trig", tgen_dist_trig, true},
-    {"rope", tgen_dist_rope, false},
-    {"rope-random", tgen_dist_rope_random, false},
-};
+#define ROW(builder, name, takes_modifiers, ...) {name, tgen_dist_##builder, takes_modifiers},
+static const distribution distributions[] = {TGEN_DISTRIBUTIONS(ROW)};
 
 static const distribution *pick_distribution(tgen_params *dist) {
     return &distributions[tgen_params_pick(dist, distributions, TGEN_COUNT_OF(distributions),

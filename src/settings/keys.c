@@ -2,6 +2,10 @@
 
 #include "base/size.h"
 #include "base/text.h"
+#include "settings/distributions.h"
+
+#define NAME_OF(builder, name, ...) name " "
+#define DISTRIBUTIONS TGEN_DISTRIBUTIONS(NAME_OF)
 
 const tgen_key tgen_keys[] = {
     {"dims", "dims", "A,B,...", "The tensor's shape, in elements: 1024,4096 or 1Kix4Ki or 1e9"},
@@ -12,8 +16,7 @@ const tgen_key tgen_keys[] = {
      "uint4 bool mxfp8 mxfp8-e5m2 mxfp6 mxfp6-e3m2 mxfp4 nvfp4, or numpy's or PyTorch's name "
      "(default: f32)"},
     {"dist", "dist", "NAME[:K=V,...]",
-     "uniform normal int bits const iota lognormal truncnormal exponential bernoulli zipf "
-     "permutation offsets values identity checkerboard index trig rope rope-random choice batch "
+     DISTRIBUTIONS
      "weights, as in normal:mean=0,std=0.02 (default: uniform; bits for integer types)"},
     {"seed", "seed", "SEED", "64 bits, decimal or hex (default: 0)"},
     {"engine", "engine", "NAME[:K=V,...]",

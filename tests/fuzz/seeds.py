@@ -19,7 +19,8 @@ JOBS = ["params: {n: 2*m, m: 4}\ntensors:\n  a: &a {dims: [n, 32]}\n  b{00..n}: 
 
 def known_tensors() -> List[Dict[str, Any]]:
     """The known answers use every engine, distribution and type."""
-    source = re.sub(r'"\s+"', "", (ROOT / "src/compile/known_answers.c").read_text())
+    files = ["src/settings/distributions.h", "src/compile/known_answers.c"]
+    source = re.sub(r'"\s+"', "", "".join((ROOT / file).read_text() for file in files))
     return [yaml.safe_load("{dims: [3, 96], " + keys + "}")
             for keys in re.findall(r'ONE\("(.*?)"\)', source)]
 
@@ -41,8 +42,9 @@ def job() -> Inputs:
            "b.qweight: {dims: [2, 8], dtype: i32}, b.scales: {dims: [2, 8], dtype: f16}, "
            "b.qzeros: {dims: [2, 1], dtype: i32}, b.g_idx: {dims: [16], dtype: i32}}}")
     yield ("{tensors: {p: {dims: [2, 5], dtype: i32, dist: 'batch:part=positions,sequences=3,"
-           "tokens=10'}, x: {dims: [5, 2, 8]}, t: {dims: [12, 4], dist: rope}, y: {from: x, rotate: "
-           "{table: t, axis: 0, positions: p, sections: [1, 1], channels: '2:6', inverse: 1}}}}")
+           "tokens=10'}, x: {dims: [5, 2, 8]}, t: {dims: [12, 4], dist: rope}, y: {from: x, "
+           "rotate: {table: t, axis: 0, positions: p, sections: [1, 1], channels: '2:6', "
+           "inverse: 1}}}}")
     yield from map(yaml.safe_dump, known_tensors())
     for path in sorted([*ROOT.glob("jobs/*.yaml"), *GOLDEN.glob("*.yaml")]):
         yield re.sub(r"#.*", "", path.read_text())
@@ -57,12 +59,13 @@ def recipe() -> Inputs:
 def config() -> Inputs:
     for case in json.loads((ROOT / "tests/vectors/rope.json").read_text())["cases"]:
         yield json.dumps(case["config"])
-    for model in "chatglm deepseek_v4 granite_swa hunyuan phimoe qwen2_vl step3p5".split():
-        yield json.dumps({"model_type": model, "head_dim": 8, "rope_scaling": {
-            "type": "dynamic", "factor": 2, "mrope_section": [2, 1, 1]}, **{
-                "chatglm": {"rope_ratio": 5}, "granite_swa": {"layer_rope_theta": [0, 9]},
-                "step3p5": {"rope_theta": [5, 9], "layer_types": ["full_attention"]},
-            }.get(model, {"max_position_embeddings": 9})})
+    own: Dict[str, Dict[str, Any]] = {
+        "chatglm": {"rope_ratio": 5}, "granite_swa": {"layer_rope_theta": [0, 9]},
+        "step3p5": {"rope_theta": [5, 9], "layer_types": ["full_attention"]}}
+    scaling = {"type": "dynamic", "factor": 2, "mrope_section": [2, 1, 1]}
+    for model in [*own, "deepseek_v4", "hunyuan", "phimoe", "qwen2_vl"]:
+        yield json.dumps({"model_type": model, "head_dim": 8, "rope_scaling": scaling,
+                          "max_position_embeddings": 9, **own.get(model, {})})
 
 
 def header() -> Inputs:

@@ -1,28 +1,18 @@
-/* The native distributions. Each reads its settings, appends its steps and says what they yield;
- * source.c lists them by name. A getter that fails gives its fallback, so only what could crash
- * needs to check for an earlier failure. */
+/* The native distributions. Each reads its settings, appends its steps and says what they yield.
+ * A getter that fails gives its fallback, so only what could crash needs to check for an earlier
+ * failure. */
 #ifndef TGEN_COMPILE_DIST_DIST_H
 #define TGEN_COMPILE_DIST_DIST_H
 
 #include "compile/builder.h"
+#include "settings/distributions.h"
 
 typedef void tgen_dist_builder(tgen_builder *builder, tgen_params *dist);
 
-/* continuous.c */
-tgen_dist_builder tgen_dist_uniform, tgen_dist_normal, tgen_dist_lognormal, tgen_dist_truncnormal,
-    tgen_dist_exponential;
-/* discrete.c */
-tgen_dist_builder tgen_dist_bits, tgen_dist_int, tgen_dist_bernoulli, tgen_dist_zipf,
-    tgen_dist_permutation, tgen_dist_offsets;
-/* pattern.c */
-tgen_dist_builder tgen_dist_const, tgen_dist_values, tgen_dist_iota, tgen_dist_index,
-    tgen_dist_identity, tgen_dist_checkerboard, tgen_dist_trig;
-/* rope.c */
-tgen_dist_builder tgen_dist_rope, tgen_dist_rope_random;
-/* serving.c */
-tgen_dist_builder tgen_dist_choice, tgen_dist_batch;
-/* modifiers.c: zeros, sparse, outliers, specials and integer, which are keys of the distribution.
- */
+#define TGEN_DECLARE_BUILDER(builder, ...) tgen_dist_builder tgen_dist_##builder;
+TGEN_DISTRIBUTIONS(TGEN_DECLARE_BUILDER)
+
+/* Modifiers are further keys of the distribution. */
 tgen_dist_builder tgen_add_modifiers;
 
 /* Helpers that several share, replays included. */
