@@ -37,3 +37,10 @@ set_target_properties(tgen PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PRO
 # The known answers without MPI, for a cross build.
 add_executable(known_answers EXCLUDE_FROM_ALL tests/cross/known_answers.c)
 target_link_libraries(known_answers PRIVATE tgen_core)
+
+# pip's build, by pyproject.toml, puts the library into the Python package.
+if(SKBUILD)
+    set_property(TARGET tgen PROPERTY VERSION)
+    set_property(TARGET tgen PROPERTY SOVERSION)
+    install(TARGETS tgen LIBRARY DESTINATION tgen COMPONENT python)
+endif()

@@ -28,6 +28,9 @@ add_library(crash MODULE tests/faulty/crash.c)
 target_compile_options(crash PRIVATE -fno-sanitize=all)
 target_link_libraries(crash PRIVATE ${CMAKE_DL_LIBS})
 
+add_executable(all_to_all examples/all_to_all.c)
+target_link_libraries(all_to_all PRIVATE tgen MPI::MPI_C)
+
 add_subdirectory(tests/nodes)
 if(EXISTS ${PROJECT_SOURCE_DIR}/tests/bench/CMakeLists.txt)
     add_subdirectory(tests/bench)

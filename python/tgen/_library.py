@@ -1,0 +1,93 @@
+"""libtgen through ctypes, which releases the GIL for every call."""
+from __future__ import annotations
+
+import ctypes
+import os
+from collections import defaultdict
+from ctypes import POINTER, Structure, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+CPU = -1
+DATA_DIFFER, BAD_REQUEST = 1, 2
+
+
+class RawDifference(Structure):
+    _fields_ = [("index", c_uint64), ("expected", c_double), ("actual", c_double),
+                ("error", c_double)]
+
+
+MAX_LISTED = 8
+
+
+class RawReport(Structure):
+    _fields_ = [("bad_elements", c_uint64), ("listed", c_uint64),
+                ("first", RawDifference * MAX_LISTED), ("worst", RawDifference)]
+
+
+def load() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(os.environ.get("TGEN_LIBRARY")
+                         or str(Path(__file__).with_name("libtgen.so")))
+    address, text, status = c_void_p, c_char_p, c_int
+    block = [address] * 5 + [c_size_t]  # context, array, start, count, data, size
+    signatures: dict[str, list[Any]] = {
+        "version": [text],
+        "shipped_job": [text, c_size_t],
+        "recipe_parse_with": [status, text, address, address, address],
+        "recipe_open": [status, text, address, address, address],
+        "recipe_free": [None, address],
+        "recipe_note": [text, address, c_size_t],
+        "recipe_array": [address, address, c_size_t],
+        "recipe_digest": [c_uint64, address, address],
+        "array_name": [text, address],
+        "array_dtype": [text, address],
+        "array_ndim": [c_int, address],
+        "array_shape": [POINTER(c_uint64), address],
+        "context_create": [status, c_int, c_int, address, address],
+        "fill_host": [status, *block, address, address],
+        "fill_device": [status, *block, address, address],
+        "check_host": [status, *block, c_double, c_double, address, address],
+        "check_device": [status, *block, c_double, c_double, address, address, address],
+    }
+    for name, (result, *arguments) in signatures.items():
+        function = getattr(loaded, f"tgen_{name}")
+        function.restype, function.argtypes = result, arguments
+    return loaded
+
+
+libtgen = load()
+
+
+def new_error() -> ctypes.Array[ctypes.c_char]:
+    return ctypes.create_string_buffer(1024)
+
+
+def raise_failure(status: int, error: ctypes.Array[ctypes.c_char]) -> None:
+    if status > DATA_DIFFER:
+        kind = ValueError if status == BAD_REQUEST else RuntimeError
+        raise kind(error.value.decode(errors="replace").removeprefix("recipe:1: "))
+
+
+@lru_cache(maxsize=1024)
+def counts(values: tuple[int, ...]) -> ctypes.Array[c_uint64]:
+    return (c_uint64 * len(values))(*values)
+
+
+# A context serves one call at a time. None is ever freed, since a CUDA graph may use its memory.
+idle_contexts: defaultdict[int, list[tuple[c_void_p, Any]]] = defaultdict(list)
+os.register_at_fork(after_in_child=idle_contexts.clear)  # the child has its own number of threads
+
+
+def call(function: Any, device: int, *arguments: object) -> None:
+    """Calls function(context, *arguments, error) with a context that no other thread is using."""
+    idle = idle_contexts[device]
+    try:
+        context, error = idle.pop()
+    except IndexError:
+        context, error = c_void_p(), new_error()
+        raise_failure(libtgen.tgen_context_create(device, 0, ctypes.byref(context), error), error)
+    try:
+        raise_failure(function(context, *arguments, error), error)
+    finally:
+        idle.append((context, error))

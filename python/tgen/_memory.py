@@ -1,0 +1,166 @@
+"""Where a caller's array lies: numpy's, PyTorch's, or any other that speaks DLPack."""
+from __future__ import annotations
+
+import itertools
+import math
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from . import _dlpack, _dtypes
+from ._library import CPU
+
+Shape = tuple[int, ...]
+HOST_PIECE, DEVICE_PIECE = 4 << 20, 128 << 20  # bytes of a strided array that are copied at once
+
+
+class Memory:
+    """An array with `view` to slice it by. If `dense`, its items follow `address` row by row."""
+
+    __slots__ = ("view", "shape", "dtype", "address", "dense", "device", "stream", "writable",
+                 "owner")
+    view: Any
+    shape: Shape
+    dtype: _dtypes.Dtype
+    address: int
+    dense: bool
+    device: int
+    stream: int | None
+    writable: bool
+    owner: object
+
+    def strides(self) -> Shape:
+        return tuple(self.view.strides)
+
+    def copy(self, index: tuple[slice, ...], values: bool) -> Memory:
+        """A dense array for a piece, with its values if they are wanted."""
+        return type(self)(self.view[index].copy())
+
+    def paste(self, index: tuple[slice, ...], dense: Memory) -> None:
+        self.view[index] = dense.view
+
+    def changed(self) -> None:
+        pass
+
+    def __init__(self, x: Any):
+        raise NotImplementedError
+
+    def pieces(self) -> Iterator[tuple[slice, ...]]:
+        """Blocks of a bounded size that tile the array, in row-major order."""
+        room = (HOST_PIECE if self.device == CPU else DEVICE_PIECE) // self.dtype.size
+        cuts = []
+        for length in reversed(self.shape):
+            step = max(min(length, room), 1)
+            cuts.append([slice(first, first + step) for first in range(0, length, step)])
+            room = room // step if step == length else 1
+        return itertools.product(*reversed(cuts))
+
+
+@lru_cache(maxsize=None)
+def numpy_dtype(dtype: np.dtype[Any]) -> _dtypes.Dtype:
+    if not dtype.isnative:
+        raise TypeError(f"tgen's bytes are little-endian, and {dtype} is not")
+    return _dtypes.find(dtype.name)
+
+
+class NumpyMemory(Memory):
+    __slots__ = ()
+
+    def __init__(self, x: Any):
+        self.view = x = np.asarray(x)
+        self.shape, self.dtype, self.address = x.shape, numpy_dtype(x.dtype), x.ctypes.data
+        flags = x.flags
+        self.dense, self.writable = flags.c_contiguous, flags.writeable
+        self.device, self.stream = CPU, None
+
+
+@lru_cache(maxsize=None)
+def torch_dtype(dtype: object) -> _dtypes.Dtype:
+    return _dtypes.find(str(dtype))
+
+
+class TorchMemory(Memory):
+    """PyTorch is asked directly, since its DLPack is slow and refuses parameters."""
+
+    __slots__ = ()
+
+    def __init__(self, x: Any):
+        torch = sys.modules["torch"]
+        if x.layout is not torch.strided:
+            raise TypeError(f"tgen needs a strided tensor, not {x.layout}")
+        if x.is_cuda:
+            self.device = x.get_device()
+            self.stream = torch._C._cuda_getCurrentRawStream(self.device)
+        elif x.is_cpu:
+            self.device, self.stream = CPU, None
+        else:
+            raise TypeError(f"tgen needs a tensor on the CPU or a GPU, not on {x.device}")
+        self.view, self.shape, self.dtype = x, tuple(x.shape), torch_dtype(x.dtype)
+        self.address, self.writable = x.data_ptr(), True
+        if not self.address and x.numel():
+            raise TypeError(f"this {type(x).__name__} has no memory of its own")
+        self.dense = x.is_contiguous() and not x.is_neg() and not x.is_conj()
+
+    def strides(self) -> Shape:
+        return tuple(self.view.stride())
+
+    def plain(self) -> Any:
+        """Outside autograd, and of a type that PyTorch can copy."""
+        x = self.view.detach()
+        return x.view(sys.modules["torch"].uint8) if self.dtype.size == 1 else x
+
+    def copy(self, index: tuple[slice, ...], values: bool) -> Memory:
+        piece = self.plain()[index]
+        dense = piece.new_empty(piece.shape)
+        return TorchMemory(dense.copy_(piece) if values else dense)
+
+    def paste(self, index: tuple[slice, ...], dense: Memory) -> None:
+        self.plain()[index].copy_(dense.view)
+
+    def changed(self) -> None:
+        sys.modules["torch"].autograd.graph.increment_version(self.view)
+
+
+class DLPackMemory(Memory):
+    __slots__ = ()
+
+    def __init__(self, x: Any):
+        kind, number = x.__dlpack_device__()
+        if kind not in _dlpack.HOSTS + _dlpack.GPUS:
+            raise TypeError(f"tgen needs host, CUDA or ROCm memory, not DLPack's device {kind}")
+        self.device = number if kind in _dlpack.GPUS else CPU
+        cuda = getattr(x, "__cuda_array_interface__", {}) if self.device != CPU else {}
+        self.stream = cuda.get("stream")
+        self.owner, tensor, self.writable = _dlpack.export(x, self.stream)
+        self.writable &= not cuda.get("data", (0, False))[1]
+        if tensor.lanes != 1 or (tensor.code, tensor.bits) not in _dtypes.BY_DLPACK:
+            raise TypeError(f"tgen has no type for DLPack's code {tensor.code} with "
+                            f"{tensor.lanes} x {tensor.bits} bits")
+        self.dtype = _dtypes.BY_DLPACK[tensor.code, tensor.bits]
+        self.shape = tuple(tensor.shape[:tensor.ndim])
+        self.address = (tensor.data or 0) + tensor.byte_offset
+        steps = tensor.strides[:tensor.ndim] if tensor.strides else []
+        self.dense = 0 in self.shape or all(
+            self.shape[axis] == 1 or step == math.prod(self.shape[axis + 1:])
+            for axis, step in enumerate(steps))
+        self.view = x
+        if self.device == CPU and not self.dense:
+            self.view = np.asarray(SimpleNamespace(__array_interface__={
+                "version": 3, "data": (self.address, not self.writable), "shape": self.shape,
+                "strides": tuple(step * self.dtype.size for step in steps),
+                "typestr": "<c16" if self.dtype.size == 16 else f"<u{self.dtype.size}"}))
+
+
+def memory_of(x: Any) -> Memory:
+    if isinstance(x, np.ndarray):
+        return NumpyMemory(x)
+    torch = sys.modules.get("torch")
+    if torch and isinstance(x, torch.Tensor):
+        return TorchMemory(x)
+    if hasattr(x, "__dlpack__"):
+        return DLPackMemory(x)
+    raise TypeError(f"tgen needs a numpy array or a DLPack tensor, not {type(x).__name__}")

@@ -1,0 +1,75 @@
+"""What each rank of test_python_sharded.py does, on gloo."""
+import itertools
+from pathlib import Path
+from typing import Any, Dict, List, Tuple
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, empty
+from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
+
+from support.package import TORCH_DEVICE, tgen
+
+MESHES: Dict[int, List[Tuple[int, ...]]] = {1: [(1,), (1, 1)], 3: [(3,), (3, 1)], 4: [(4,), (2, 2)]}
+SHAPES = [(37, 50), (2, 5), (1, 1)]  # uneven shards, and empty ones
+host_meshes: Dict[Tuple[int, ...], DeviceMesh] = {}
+
+
+def gathered(x: DTensor) -> torch.Tensor:
+    """By PyTorch, on the host: ranks that share a GPU cannot gather there."""
+    return DTensor.from_local(x.detach().to_local().cpu(), host_meshes[x.device_mesh.shape],
+                              x.placements, shape=x.shape, stride=x.stride()).full_tensor()
+
+
+def small_model() -> nn.Module:
+    model = nn.ModuleDict({"embed": nn.Embedding(37, 12), "norm": nn.LayerNorm(12),
+                           "up": nn.Linear(12, 24), "down": nn.Linear(24, 12),
+                           "router": nn.Linear(12, 2, bias=False), "head": nn.Linear(12, 37)})
+    model["head"].weight = model["embed"].weight
+    return model
+
+
+def check_placements(mesh: DeviceMesh, expected: Dict[str, torch.Tensor]) -> None:
+    for shape in SHAPES:
+        for placements in itertools.product([Shard(0), Shard(1), Replicate()], repeat=mesh.ndim):
+            x = empty(shape, dtype=torch.bfloat16, device_mesh=mesh, placements=placements)
+            assert tgen.fill_(x, "normal", key=f"w{shape[0]}") is x
+            assert torch.equal(gathered(x), expected[f"w{shape[0]}"]), (shape, placements)
+            x.to_local().add_(64)
+            report = tgen.check(x, "normal", key=f"w{shape[0]}")
+            assert report.bad_elements == report.elements == x.to_local().numel()
+    with pytest.raises(ValueError, match="sharded or replicated"):
+        tgen.fill_(empty(4, device_mesh=mesh, placements=[Partial()] * mesh.ndim))
+
+
+def check_fsdp(mesh: DeviceMesh, expected: Dict[str, torch.Tensor]) -> None:
+    with torch.device("meta"):
+        model = small_model()
+    if mesh.ndim == 2:  # FSDP2 over tensor parallelism
+        parallelize_module(model, mesh["1"], {"up": ColwiseParallel(), "down": RowwiseParallel()})
+    model = nn.Sequential(model)
+    fully_shard(model, mesh=mesh["0"])
+    tgen.init_(model, seed=7)
+    for name, parameter in model.named_parameters():
+        assert parameter.device.type == TORCH_DEVICE
+        assert torch.equal(gathered(parameter), expected[name]), name
+
+
+def run_rank(rank: int, ranks: int, folder: Path) -> None:
+    torch.set_num_threads(1)
+    if TORCH_DEVICE == "cuda":
+        torch.cuda.set_device(0)
+        torch.cuda.init()
+    dist.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=ranks)
+    expected: Any = torch.load(folder / "expected.pt")
+    for shape in MESHES[ranks]:
+        mesh = init_device_mesh(TORCH_DEVICE, shape, mesh_dim_names=("0", "1")[:len(shape)])
+        host_meshes[shape] = init_device_mesh("cpu", shape, mesh_dim_names=mesh.mesh_dim_names)
+        host_meshes[shape[:1]] = host_meshes[shape]["0"]
+        check_placements(mesh, expected)
+        check_fsdp(mesh, expected)
+    dist.destroy_process_group()

@@ -1,0 +1,176 @@
+"""The Python package with PyTorch, on the GPU if TGEN_TEST_DEVICE says so."""
+import json
+import multiprocessing
+import re
+import runpy
+
+import numpy as np
+import pytest
+
+from support.launch import ROOT, Program
+from support.package import PACKAGE_ENVIRONMENT, TORCH_DEVICE, tgen
+
+pytestmark = pytest.mark.readers
+torch = pytest.importorskip("torch")
+load_file = pytest.importorskip("safetensors.torch").load_file
+
+DTYPES = {"f32": torch.float32, "f64": torch.float64, "f16": torch.float16, "bf16": torch.bfloat16,
+          "e4m3fn": torch.float8_e4m3fn, "e5m2": torch.float8_e5m2, "i32": torch.int32,
+          "i8": torch.int8}
+DIMS = (37, 50, 130)
+W = {"dist": "normal:std=9", "seed": 7}
+
+
+def same_bytes(a, b):
+    return a.shape == b.shape and torch.equal(*(
+        x.detach().cpu().contiguous().reshape(-1).view(torch.uint8) for x in (a, b)))
+
+
+def written(folder, job):
+    """The job's tensors, from a file that the program writes on the CPU."""
+    (folder / "job.json").write_text(json.dumps(job))
+    Program(folder)("--job", "job.json", "--device", "cpu", "-o", "a.safetensors", ranks=3)
+    return load_file(folder / "a.safetensors")
+
+
+@pytest.fixture(scope="module")
+def wholes(tmp_path_factory):
+    return written(tmp_path_factory.mktemp("wholes"),
+                   {**W, "dims": DIMS, "tensors": {name: {"dtype": name} for name in DTYPES}})
+
+
+@pytest.mark.parametrize("name", DTYPES)
+def test_every_type_is_the_programs(wholes, name):
+    x = torch.empty(DIMS, dtype=DTYPES[name], device=TORCH_DEVICE)
+    assert tgen.fill_(x, **W, key=name) is x
+    made = tgen.make(DIMS, **W, key=name, dtype=DTYPES[name], device=TORCH_DEVICE)
+    assert made.dtype == x.dtype and made.device == x.device
+    assert same_bytes(x, wholes[name]) and same_bytes(made, x)
+    assert tgen.check(x, **W, key=name)
+    x.view(torch.uint8)[3, 4, 5 * x.itemsize] ^= 1
+    (difference,) = tgen.check(x, **W, key=name).first
+    assert difference[:3] == ((3, 4, 5), wholes[name][3, 4, 5].item(), x[3, 4, 5].item())
+
+
+@pytest.mark.parametrize("name", ["f32", "bf16", "e4m3fn"])
+@pytest.mark.parametrize("seed", range(8))
+def test_any_view_of_any_block_is_filled_and_nothing_beside_it(wholes, monkeypatch, name, seed):
+    random = np.random.default_rng(seed)
+    for limit in ("HOST_PIECE", "DEVICE_PIECE"):
+        monkeypatch.setattr(tgen._memory, limit, 3000 if seed % 2 else 1 << 22)
+    start = [int(random.integers(length)) for length in DIMS]
+    shape = [int(random.integers(1, length - first + 1)) for length, first in zip(DIMS, start)]
+    steps, order = random.choice([1, 1, 2], 3), random.permutation(3)
+    room, expected = (
+        torch.zeros([steps[k] * shape[k] + 1 for k in order], device=device).to(DTYPES[name])
+        for device in (TORCH_DEVICE, "cpu"))
+    x, twin = (whole.permute(*np.argsort(order))[tuple(slice(1, None, step) for step in steps)]
+               for whole in (room, expected))
+    twin.copy_(wholes[name][tuple(slice(a, a + n) for a, n in zip(start, shape))])
+    tgen.fill_(x, **W, key=name, dims=DIMS, start=start)
+    assert same_bytes(room, expected)
+    assert tgen.check(x, **W, key=name, dims=DIMS, start=start)
+
+
+def test_tolerances_are_pytorchs_isclose():
+    expected = tgen.make((700, 3000), "normal", device=TORCH_DEVICE)
+    x = expected.bfloat16().float()
+    bad = (~torch.isclose(x.double(), expected.double(), rtol=2e-3, atol=1e-3)).nonzero().tolist()
+    report = tgen.check(x, "normal", rtol=2e-3, atol=1e-3)
+    assert report.bad_elements == len(bad) > 8
+    assert [list(one.at) for one in report.first] == bad[:8]
+    assert report.worst.error == (x - expected).abs().max()
+
+
+def test_autograd_learns_of_a_fill():
+    weight = torch.nn.Parameter(torch.ones(4, device=TORCH_DEVICE))
+    loss = (weight * weight).sum()
+    tgen.fill_(weight, "normal")
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with torch.inference_mode():
+        assert torch.equal(tgen.fill_(torch.empty_like(weight), "normal"), weight)
+
+
+def test_tensors_without_plain_memory_are_refused():
+    for x, message in [(torch.empty(4, device="meta"), "not on meta"),
+                       (torch.eye(4).to_sparse(), "strided")]:
+        with pytest.raises(TypeError, match=message):
+            tgen.fill_(x)
+    freed = torch.empty(4, device=TORCH_DEVICE)
+    freed.untyped_storage().resize_(0)  # as FSDP does
+    with pytest.raises(TypeError, match="no memory"):
+        tgen.fill_(freed)
+
+
+def test_a_dataloaders_forked_workers():
+    array = tgen.job({"dims": [6, 1 << 20], "dist": "normal"})["data"]
+    expected = array.torch()  # the parent has now used its threads
+    loader = torch.utils.data.DataLoader(
+        range(6), num_workers=2, multiprocessing_context="fork", timeout=60,
+        collate_fn=lambda rows: array[rows[0]].torch())
+    assert torch.equal(torch.stack(list(loader)), expected)
+
+
+@pytest.fixture(scope="module")
+def sharded():
+    from support import sharded
+    return sharded
+
+
+@pytest.fixture(scope="module")
+def weights(sharded, tmp_path_factory):
+    tensors = {f"0.{name}": {"dims": x.shape}
+               for name, x in sharded.small_model().named_parameters()}
+    tensors.update({f"w{shape[0]}": {"dims": shape, "dist": "normal", "dtype": "bf16", "seed": 0}
+                    for shape in sharded.SHAPES})
+    return written(tmp_path_factory.mktemp("weights"),
+                   {"dist": "weights", "seed": 7, "tensors": tensors})
+
+
+@pytest.mark.parametrize("built_on", ["meta", TORCH_DEVICE])
+def test_init_gives_the_programs_weights_and_keeps_ties(sharded, weights, built_on):
+    with torch.device(built_on):
+        model = torch.nn.Sequential(sharded.small_model())
+    assert tgen.init_(model, seed=7, device=TORCH_DEVICE) is model
+    assert model[0]["head"].weight is model[0]["embed"].weight
+    for name, parameter in model.named_parameters():
+        assert parameter.requires_grad and parameter.device.type == TORCH_DEVICE
+        assert same_bytes(parameter, weights[name])
+
+
+def test_init_takes_rules_and_lists_what_it_does_not_know():
+    model = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.BatchNorm1d(4))
+    model.strange = torch.nn.Parameter(torch.zeros(9))
+    model[1].num_batches_tracked += 5
+    with pytest.warns(UserWarning, match="no rule knows strange"):
+        tgen.init_(model, rules={"0.bias": "const:value=3"})
+    assert model[0].bias.tolist() == [3] * 4 and model[1].bias.tolist() == [0] * 4
+    assert model[1].num_batches_tracked == 0 and model.strange.all()
+
+
+@pytest.mark.parametrize("ranks", [1, 3, 4])
+def test_dtensors_and_fsdp2_gather_to_the_programs_bytes(sharded, weights, tmp_path, monkeypatch,
+                                                         ranks):
+    torch.save(weights, tmp_path / "expected.pt")
+    for name, value in {**PACKAGE_ENVIRONMENT, "GLOO_SOCKET_IFNAME": "lo"}.items():
+        monkeypatch.setenv(name, value)
+    multiprocessing.set_forkserver_preload(["support.sharded"])  # so PyTorch is imported once
+    torch.multiprocessing.start_processes(sharded.run_rank, (ranks, tmp_path), ranks,
+                                          start_method="forkserver")
+
+
+def test_the_rotary_example_passes_a_right_kernel_only():
+    test = runpy.run_path(str(ROOT / "examples/test_rotary.py"))["test_rotary"]
+    test(1_000_000)
+    right = test.__globals__["rotary"]
+    test.__globals__["rotary"] = lambda x, cos, sin: right(x, cos, -sin)
+    with pytest.raises(AssertionError, match="q_rotated: .* elements differ"):
+        test(0)
+
+
+def test_the_manuals_examples():
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    names = {}
+    exec("".join(blocks), names)
+    assert set(names["parts"]) == {"codes", "scales"}
