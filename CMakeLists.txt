@@ -49,7 +49,7 @@ endfunction()
 # tgen_core is all of libtgen, inner functions included. It needs neither MPI nor HDF5.
 add_library(tgen_core STATIC)
 tgen_add_folders(tgen_core src/base src/settings src/compile src/compile/dist src/compile/replay
-                 src/recipe src/library)
+                 src/recipe src/recipe/rope src/recipe/weights src/library)
 target_link_libraries(tgen_core PUBLIC PkgConfig::jansson PkgConfig::yaml OpenMP::OpenMP_C
                       Threads::Threads m)
 include(cmake/kernels.cmake)

@@ -4,10 +4,9 @@
 
 #include "compile/tensor.h"
 
-/* Reads and checks dtype, dist, engine, round, overflow, scale_round, store_as, tensor_scale and
- * rotate (its pairing, axis, offset and single_row) from the tensor's open `params`, and sets the
- * tensor's second group of fields. `from` and `table` must be laid out already. The tensor must
- * stay at its address. A failure is left in `params`. */
+/* Reads and checks the settings that decide the values, from dtype on, from the tensor's open
+ * `params`, and sets the tensor's second group of fields. The tensors that it refers to must be
+ * laid out already, and it must stay at its address. A failure is left in `params`. */
 void tgen_tensor_lay_out(tgen_tensor *tensor, tgen_params *params);
 
 /* Makes a tensor that has only its name the same as `model`, with that name as its key. */

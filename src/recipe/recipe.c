@@ -4,7 +4,7 @@
 #include "recipe/job.h"
 #include "recipe/names.h"
 #include "recipe/ratios.h"
-#include "recipe/weights.h"
+#include "recipe/weights/weights.h"
 #include "recipe/workload.h"
 #include "settings/json.h"
 
@@ -113,7 +113,8 @@ static tgen_status check_folders(const tgen_array *array, json_t *taken, tgen_er
     const char *name = array->name;
     for (const char *slash = name; (slash = strchr(slash + 1, '/'));)
         if (json_is_true(json_object_getn(taken, name, (size_t)(slash - name))))
-            return tgen_refuse(err, "%s lies inside the array %.*s", name, (int)(slash - name), name);
+            return tgen_refuse(err, "%s lies inside the array %.*s", name, (int)(slash - name),
+                               name);
     return TGEN_OK;
 }
 

@@ -4,10 +4,10 @@
 #include "recipe/alike.h"
 #include "recipe/job.h"
 #include "recipe/names.h"
-#include "recipe/rope_config.h"
-#include "recipe/rope_job.h"
+#include "recipe/rope/config.h"
+#include "recipe/rope/job.h"
 #include "recipe/shape.h"
-#include "recipe/weights.h"
+#include "recipe/weights/weights.h"
 #include "settings/json.h"
 #include "settings/keys.h"
 

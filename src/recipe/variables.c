@@ -1,6 +1,6 @@
 /* A job's `params`, with --set applied and expressions worked out. */
 #include "recipe/job.h"
-#include "recipe/rope_job.h"
+#include "recipe/rope/job.h"
 #include "settings/expression.h"
 #include "settings/json.h"
 #include "settings/keys.h"

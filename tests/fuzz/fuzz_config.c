@@ -1,6 +1,6 @@
 /* A model's config.json. */
 #include "check.h"
-#include "recipe/rope_config.h"
+#include "recipe/rope/config.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *layer = size % 2 ? "full_attention" : NULL;

@@ -2,7 +2,7 @@
 #include "base/size.h"
 #include "compile/double_double.h"
 #include "compile/rope_frequencies.h"
-#include "recipe/rope_config.h"
+#include "recipe/rope/config.h"
 
 #include <math.h>
 #include <setjmp.h>

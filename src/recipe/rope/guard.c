@@ -1,7 +1,7 @@
 /* A config gives the right table or a refusal. These are the refusals of what would else be passed
  * over in silence. */
 #include "base/size.h"
-#include "recipe/rope_reader.h"
+#include "recipe/rope/reader.h"
 
 typedef tgen_rope_reader reader;
 

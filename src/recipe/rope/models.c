@@ -1,4 +1,4 @@
-#include "recipe/rope_models.h"
+#include "recipe/rope/models.h"
 
 #include "base/size.h"
 

@@ -1,6 +1,6 @@
 /* How a model applies its table: to which channels of which heads, and at which positions. */
 #include "base/size.h"
-#include "recipe/rope_reader.h"
+#include "recipe/rope/reader.h"
 
 typedef tgen_rope_reader reader;
 

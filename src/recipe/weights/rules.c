@@ -1,5 +1,5 @@
 /* The rules for plain tensors. They know the words of checkpoints, and no architecture. */
-#include "recipe/weight_rules.h"
+#include "recipe/weights/rules.h"
 
 #include "base/size.h"
 

@@ -2,7 +2,7 @@
  * which one model knows is still refused in another. */
 #include "base/size.h"
 #include "compile/double_double.h"
-#include "recipe/rope_reader.h"
+#include "recipe/rope/reader.h"
 
 typedef tgen_rope_reader reader;
 

@@ -1,7 +1,7 @@
-#include "recipe/weights.h"
+#include "recipe/weights/weights.h"
 
 #include "recipe/shape.h"
-#include "recipe/weight_rules.h"
+#include "recipe/weights/rules.h"
 #include "settings/json.h"
 
 #include <ctype.h>

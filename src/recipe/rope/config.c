@@ -1,8 +1,8 @@
-#include "recipe/rope_config.h"
+#include "recipe/rope/config.h"
 
 #include "base/size.h"
 #include "compile/rope_frequencies.h"
-#include "recipe/rope_reader.h"
+#include "recipe/rope/reader.h"
 
 #include <errno.h>
 #include <limits.h>

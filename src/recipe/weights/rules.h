@@ -1,6 +1,6 @@
 /* The rules behind `dist: weights`. A job keeps its bytes, so what they give may never change. */
-#ifndef TGEN_RECIPE_WEIGHT_RULES_H
-#define TGEN_RECIPE_WEIGHT_RULES_H
+#ifndef TGEN_RECIPE_WEIGHTS_RULES_H
+#define TGEN_RECIPE_WEIGHTS_RULES_H
 
 #include "recipe/job.h"
 #include "recipe/names.h"

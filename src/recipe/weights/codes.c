@@ -2,7 +2,7 @@
  * bring them to the deviation that the plain matrix would have. So each is made alone. */
 #include "base/size.h"
 #include "compile/target.h"
-#include "recipe/weight_rules.h"
+#include "recipe/weights/rules.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
 #ifndef TGEN_RECIPE_ROPE_READER_H
 #define TGEN_RECIPE_ROPE_READER_H
 
-#include "recipe/rope_config.h"
-#include "recipe/rope_models.h"
+#include "recipe/rope/config.h"
+#include "recipe/rope/models.h"
 #include "settings/params.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "recipe/rope_job.h"
+#include "recipe/rope/job.h"
 
 #include "settings/json.h"
 

@@ -3,7 +3,7 @@
 #define TGEN_RECIPE_ROPE_JOB_H
 
 #include "recipe/job.h"
-#include "recipe/rope_config.h"
+#include "recipe/rope/config.h"
 
 /* Where the param that `params_from` names is a model's config, gives the job's other params the
  * config's values, but for those of --set. */
