@@ -71,24 +71,24 @@ static tgen_ruling matrix_rule(const tgen_weight *w, const parts *p) {
         rule = "routers and gates: normal, std 1/sqrt(inputs)";
     else if (ends_attention(p))
         rule = "attention's outputs: normal, std 1/sqrt(64 inputs)";
-    else if (!is(p->leaf, "*weight* *proj* *embed* *_emb *_token *_fn *pos* ape kernel w1 w2 w3 v1 "
-                          "q k v o r"))
+    else if (!is(p->leaf, "*weight* *proj* *embed* *_emb *_token fn *_fn *pos* ape kernel w1 w2 w3 "
+                          "v1 q k v o r probe *_extensor"))
         rule = NULL;
     return (tgen_ruling){rule, matrix(w, p)};
 }
 
 static tgen_ruling real_rule(const tgen_weight *w, const parts *p) {
     bool vector = w->ndim == 1;
-    if (is(p->leaf, "*bias* beta *_mean *sink* *_base b1 b2"))
+    if (is(p->leaf, "*bias* beta *_mean *sink* base *_base b1 b2 eps"))
         return (tgen_ruling){"biases: 0", tgen_weights_const(0)};
     if (is(p->leaf, "weight gamma g scale") && (vector || is(p->owner, "*norm")))
         return (tgen_ruling){"norms: 1", tgen_weights_const(1)};
     if (is(p->leaf, "*_scale *_scale_inv scales *_residual *_scalar *_var *_invstd layer_scale* "
-                    "lambda_1 lambda_2 ls1 ls2 d *_gate"))
+                    "lambda_1 lambda_2 ls1 ls2 d *_gate temp temperature"))
         return (tgen_ruling){"gains: 1", tgen_weights_const(1)};
-    if (is(p->leaf, "a_log a time_decay time_first time_mix* recurrent_param slope_rate alpha*"))
+    if (is(p->leaf, "a_log a *_decay time_first time_mix* recurrent_param slope_rate alpha*"))
         return (tgen_ruling){"rates and mixes: uniform in [0, 1)", tgen_weights_uniform(0, 1)};
-    if (vector && is(p->leaf, "lambda_* *embedding *newline *_token"))
+    if (vector && is(p->leaf, "lambda_* *embedding *newline *_token *_init"))
         return (tgen_ruling){"learned vectors: normal, std 1/sqrt(width)", matrix(w, p)};
     return vector ? (tgen_ruling){NULL, tgen_weights_normal(0.02)} : matrix_rule(w, p);
 }
