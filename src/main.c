@@ -1,6 +1,7 @@
 #include "cli/commands.h"
+#include "cli/options.h"
+#include "parallel/stop.h"
 #include "run/report.h"
-#include "run/stop.h"
 
 #include <errno.h>
 #include <string.h>

@@ -50,7 +50,6 @@ def test_names_a_rank_with_a_slow_disk(faulty):
     (["--dir", "missing"], "No such file"),
     (["--dims", "0,4"], "empty"),
     (["--grid", "2,2"], "4 ranks"),
-    (["--format", "npz"], "one rank"),
     (["--format", "npy", "--deflate", "1"], "hdf5"),
     (["--job", "dlio-unet3d"], "set of files"),
 ])

@@ -144,20 +144,29 @@ def test_a_strangers_file_is_not_removed(tgen, tmp_path, name):
 
 
 def test_report(tgen, tmp_path):
-    result = tgen("--dims", "7,5", "--dtype", "f64", "--name", "w", "-o", "a.h5", "--json",
+    result = tgen("--dims", "700,50", "--dtype", "f64", "--name", "w", "-o", "a.h5", "--json",
                   "--report", "r.json", "--device", "cpu", ranks=3)
     report = json.loads(result.stdout)
     assert report == json.loads((tmp_path / "r.json").read_text())
     [tensor] = report["tensors"]
-    assert [tensor[key] for key in ("name", "dims", "dtype", "bytes")] == ["w", [7, 5], "f64", 280]
+    assert [tensor[key] for key in ("name", "dims", "dtype", "bytes")] == [
+        "w", [700, 50], "f64", 280000]
     with h5py.File(tmp_path / "a.h5") as file:
+        start = file["w"].id.get_offset()
         assert file.attrs["digest"].decode() == report["digest"]
         assert file["w"].attrs["digest"].decode() == tensor["digest"]
     assert [report[key] for key in ("status", "ranks", "resumed_bytes")] == [0, 3, 0]
     assert report["seconds"] > 0
     ranks = report["per_rank"]
-    assert [rank["share"]["bytes"] for rank in ranks] == [96, 96, 88]
-    assert ranks[0]["share"]["blocks"] == ["0:2,0:5", "2:3,0:2"]
+    first, second, third = [rank["share"]["bytes"] for rank in ranks]
+    assert (start + first) % 4096 == second % 4096 == 0 and first + second + third == 280000
+    assert max(first, second, third) - min(first, second, third) <= 8192
+    rows, columns = divmod(first // 8, 50)
+    assert ranks[0]["share"]["blocks"] == [f"0:{rows},0:50", f"{rows}:{rows + 1},0:{columns}"]
+    for rank in ranks:
+        assert rank["bytes_per_second"] == pytest.approx(rank["share"]["bytes"] / rank["seconds"])
+        assert all(0 < rank[f"{stage}_seconds"] <= rank["seconds"] <= report["seconds"]
+                   for stage in ("generating", "writing", "syncing"))
     assert all(rank["host"] == socket.gethostname() and "CPU" in rank["device"] for rank in ranks)
     assert result.stderr.count("wrote a.h5") == 1 and report["digest"] in result.stderr
 

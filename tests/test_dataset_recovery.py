@@ -137,7 +137,8 @@ def test_resume_at_other_rank_counts(tgen, tmp_path, job, how):
             interrupt(process, tmp_path / "a", files, how)
         assert process.returncode == 75 if how == signal.SIGUSR1 else process.returncode
         assert not (tmp_path / "a" / MANIFEST).exists()
-        assert all(path.read_bytes() == whole[path.name] for path in (tmp_path / "a").glob("*.npy"))
+        torn = sum(path.read_bytes() != whole[path.name] for path in (tmp_path / "a").glob("*.npy"))
+        assert torn <= (4 if how == signal.SIGKILL else 0)  # one for each rank that was killed
     assert "unfinished" in tgen("verify", "a", status=1).stderr
     assert "--resume" in tgen(*job, "-o", "a", status=2).stderr
     assert "another recipe" in tgen(*job, "--seed", 1, "-o", "a", "--resume", status=2).stderr
@@ -155,8 +156,11 @@ def test_resume_notices_files_that_were_removed(tgen, tmp_path, job):
     with tgen.start(*job, "-o", "a") as process:
         interrupt(process, tmp_path / "a", 300, signal.SIGTERM)
     (tmp_path / "a" / "file_0001.npy").unlink()
-    assert tgen.json(*job, "-o", "a", "--resume")["resumed_bytes"] == 0
+    (tmp_path / "a" / "file_0002.npy").write_bytes(b"")
+    assert "made 2 files again" in tgen(*job, "-o", "a", "--resume").stderr
     tgen("verify", "a")
+    (tmp_path / "a" / "file_0001.npy").write_bytes(b"")
+    assert "--repair" in tgen(*job, "-o", "a", "--resume", status=1).stderr
     (tmp_path / "a" / "file_0001.npy").unlink()
     assert "--repair" in tgen(*job, "-o", "a", "--resume", status=1).stderr
 

@@ -223,8 +223,8 @@ def test_a_report_does_not_blame_its_run_for_resumed_bytes(tgen, tmp_path, inter
     assert [(w["rank"], w["bad_elements"]) for w in report["written_by"]] == [(2, 1), (None, 1)]
 
 
-@pytest.mark.parametrize("name, flags", [("a.npz", []), ("a.h5", ["--deflate", 9])])
-def test_stopping_what_cannot_be_resumed(tgen, tmp_path, name, flags):
+def test_stopping_what_cannot_be_resumed(tgen, tmp_path):
+    name, flags = "a.h5", ["--deflate", 9]
     with tgen.start("--dims", "64Mi", "--slab", "64Ki", "-o", name, *flags, ranks=3) as process:
         wait_for(process, (tmp_path / f"{name}.partial").exists)
         signal_ranks(process, signal.SIGTERM)

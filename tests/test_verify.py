@@ -114,7 +114,7 @@ def test_damage_in_several_tensors(tgen, tmp_path, output):
 @pytest.mark.parametrize("name, flags, writers", [
     ("a.h5", [], [0, 2, 3]),
     ("a.h5", ["--grid", "2,2"], [1, 2, 3]),
-    ("a.npz", ["--slab", 4 * COLUMNS], [3, 0, 0])])
+    ("a.npz", ["--slab", 4 * COLUMNS], [0, 2, 3])])
 def test_written_by(tgen, tmp_path, name, flags, writers):
     written = tgen.json(*JOB, *flags, "-o", name, "--report", "r.json", ranks=4)
     for place in (3, 200), (160, 0), (300, 210):

@@ -28,7 +28,8 @@ class TgenMpi(CMakePackage, CudaPackage, ROCmPackage):
     depends_on("mpi@3:", when="+mpi")
     depends_on("hdf5@1.10.2: +mpi", when="+mpi")
     depends_on("libpng", when="+mpi")
-    depends_on("libarchive", when="+mpi")
+    depends_on("zlib-api", when="+mpi")
+    depends_on("isa-l", when="+mpi")
 
     def cmake_args(self) -> List[str]:
         platform, architectures = "none", ()

@@ -13,6 +13,7 @@ __attribute__((format(printf, 2, 3))) void tgen_error_prefix(tgen_error *err, co
 /* Each sets the message and yields its status. Macros, so that static analysis sees the status. */
 #define tgen_refuse(err, ...) (tgen_error_set(err, __VA_ARGS__), TGEN_BAD_REQUEST)
 #define tgen_fail(err, ...) (tgen_error_set(err, __VA_ARGS__), TGEN_SYSTEM_FAILED)
+#define tgen_damaged(err, ...) (tgen_error_set(err, __VA_ARGS__), TGEN_DATA_DIFFER)
 #define tgen_no_memory(err) tgen_fail(err, "out of memory")
 
 #endif

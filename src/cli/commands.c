@@ -4,8 +4,10 @@
 
 const tgen_command tgen_commands[] = {
     {"generate", NULL, "Make tensors; the word `generate` may be left out",
-     "recipe job set output format force resume checkpoint digest-only expect dry-run ranks grid "
-     "like chunks deflate align hint aggregate device threads slab isa json report quiet",
+     "recipe job set output format force resume grow checkpoint digest-only expect dry-run ranks "
+     "grid "
+     "like chunks deflate align hint aggregate collective direct device threads slab isa json "
+     "report quiet",
      "  tgen-mpi --dims 1024,1024 -o out.h5\n"
      "  srun tgen-mpi --dims 1Ki,4Ki,4Ki --dtype bf16 --dist normal:std=0.02 -o w.h5\n"
      "  tgen-mpi --job attention --set seq=8192 -o attn.safetensors\n"
@@ -14,7 +16,8 @@ const tgen_command tgen_commands[] = {
      "  tgen-mpi --dims 1Mi,1Mi --dry-run --ranks 4096",
      tgen_generate},
     {"verify", "FILE", "Make a file's data again and compare every byte",
-     "repair written-by expect grid hint aggregate device threads slab isa json report quiet",
+     "repair force written-by expect grid hint aggregate direct device threads slab isa json "
+     "report quiet",
      "  srun tgen-mpi verify w.h5\n"
      "  srun tgen-mpi verify w.h5 --written-by report.json\n"
      "  srun tgen-mpi verify w.h5 --repair",
@@ -31,7 +34,8 @@ const tgen_command tgen_commands[] = {
      "  srun tgen-mpi selftest --device gpu --json",
      tgen_selftest},
     {"bench", NULL, "Measure each stage beside its limit, and name the bottleneck",
-     "recipe job set dir format grid chunks deflate align hint aggregate device threads slab isa "
+     "recipe job set dir format grid chunks deflate align hint aggregate collective direct device "
+     "threads slab isa "
      "json report quiet",
      "  srun tgen-mpi bench --dir /scratch\n"
      "  srun tgen-mpi bench --dir /scratch --dims 64Ki,64Ki --dtype bf16 --dist normal",

@@ -1,6 +1,7 @@
 /* Drives argp from the tables of commands, options and recipe keys. */
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/options.h"
 #include "library/context.h"
 #include "settings/keys.h"
 

@@ -4,6 +4,7 @@
 
 #include "base/size.h"
 #include "cli/commands.h"
+#include "commands/request.h"
 #include "library/context.h"
 
 #include <stdlib.h>
@@ -14,19 +15,9 @@ enum {
     COPY_ROUNDS = 4            /* the first also pins the buffers */
 };
 
-tgen_status tgen_bench_pass(tgen_benchmark *bench, tgen_sink sink, tgen_error *err) {
-    memset(bench->digests, 0, bench->plan.array_count * sizeof *bench->digests);
-    tgen_task task = {.plan = &bench->plan,
-                      .sink = sink,
-                      .comm = bench->run->comm,
-                      .trusted = true,
-                      .digests = bench->digests};
-    return tgen_pipeline_run(bench->pipeline, &task, err);
-}
-
-void tgen_bench_keep_best(const tgen_benchmark *bench, double seconds, double *best) {
-    if (bench->bytes > 0 && (double)bench->bytes / seconds > *best)
-        *best = (double)bench->bytes / seconds;
+void tgen_bench_keep_best(uint64_t bytes, double seconds, double *best) {
+    if (bytes > 0 && (double)bytes / seconds > *best)
+        *best = (double)bytes / seconds;
 }
 
 static const tgen_array *largest_array(const tgen_recipe *recipe) {
@@ -42,7 +33,7 @@ static tgen_status probe(const tgen_benchmark *bench, tgen_probe what, double *r
                          tgen_error *err) {
     const tgen_run *run = bench->run;
     const tgen_array *array = largest_array(bench->recipe);
-    uint64_t slab = tgen_pipeline_slab_bytes(bench->pipeline);
+    uint64_t slab = tgen_pipeline_slab_bytes(run);
     uint64_t size = run->on_gpu && what != TGEN_PROBE_COPY ? GPU_PROBE_BYTES : slab;
     size = tgen_min(tgen_max(size, array->item_bytes), array->bytes);
     tgen_status status = TGEN_OK;
@@ -51,9 +42,9 @@ static tgen_status probe(const tgen_benchmark *bench, tgen_probe what, double *r
     return tgen_agree(run->comm, status, err);
 }
 
-static tgen_status note_arrival(void *when, size_t array, const tgen_box *box, const void *data,
+static tgen_status note_arrival(void *when, int worker, size_t stage, const tgen_slab *slab,
                                 tgen_error *err) {
-    (void)array, (void)box, (void)data, (void)err;
+    (void)worker, (void)stage, (void)slab, (void)err;
     *(double *)when = tgen_seconds();
     return TGEN_OK;
 }
@@ -66,9 +57,11 @@ static tgen_status measure_copy(tgen_benchmark *bench, tgen_error *err) {
     tgen_status status = probe(bench, TGEN_PROBE_COPY, &copy->limit, err);
     for (int round = 0; gpus > 0 && round < COPY_ROUNDS && status == TGEN_OK; round++) {
         double began = tgen_seconds(), ended = began;
-        status = tgen_bench_pass(bench, (tgen_sink){.self = &ended, .take = note_arrival}, err);
+        tgen_task task = {
+            &bench->work, {.self = &ended, .take = note_arrival}, .comm = bench->run->comm};
+        status = tgen_pipeline_run(bench->run, &task, err);
         if (bench->run->on_gpu)
-            tgen_bench_keep_best(bench, ended - began, &copy->rate);
+            tgen_bench_keep_best(task.bytes, ended - began, &copy->rate);
     }
     return status;
 }
@@ -77,7 +70,7 @@ static tgen_status measure(tgen_benchmark *bench, tgen_error *err) {
     const tgen_run *run = bench->run;
     const char *dir = run->options->dir ? run->options->dir : ".";
     tgen_run_say(run, "measuring %s as %s in '%s'", tgen_text_of_size(bench->recipe->bytes).text,
-                 tgen_format_name(bench->output.format), dir);
+                 bench->output.format->name, dir);
     tgen_speed *generate = &bench->speeds[TGEN_STAGE_GENERATE];
     tgen_status status = tgen_bench_files(bench, dir, err);
     if (status == TGEN_OK)
@@ -92,7 +85,7 @@ static tgen_status build_recipe(const tgen_run *run, tgen_recipe **recipe, tgen_
     const tgen_options *options = run->options;
     if (!options->job && !json_object_get(options->flags, "dims"))
         json_object_set_new(options->flags, "dims", json_sprintf("%dKi,64Ki", run->ranks));
-    tgen_status status = tgen_run_build_recipe(run, recipe, err);
+    tgen_status status = tgen_request_recipe(run, recipe, err);
     if (status != TGEN_OK)
         return status;
     if ((*recipe)->files)
@@ -106,28 +99,21 @@ static tgen_status prepare(tgen_benchmark *bench, const char *recipe_text, tgen_
     const tgen_run *run = bench->run;
     const tgen_options *options = run->options;
     const tgen_recipe *recipe = bench->recipe;
-    bench->plan = (tgen_plan){recipe->arrays, recipe->array_count, run->ranks, options->grid,
-                              .chunks = options->chunks};
-    tgen_status status = tgen_plan_check(&bench->plan, err);
-    if (status != TGEN_OK)
-        return status;
-    bench->bytes = tgen_plan_rank_bytes(&bench->plan, run->rank);
-    bench->pipeline = tgen_pipeline_create(run);
-    bench->digests = calloc(recipe->array_count, sizeof *bench->digests);
-    if (!recipe_text || !bench->pipeline || !bench->digests)
-        return tgen_no_memory(err);
-
-    tgen_output *output = &bench->output;
-    *output = (tgen_output){
-        NULL,           "bench",
-        recipe->arrays, recipe->array_count,
-        recipe_text,    tgen_run_io_options(run, tgen_plan_is_interleaved(&bench->plan))};
-    status = tgen_format_choose(options->format, "bench.h5", &output->format, err);
-    if (status == TGEN_OK && tgen_output_is_sequential(output))
-        return tgen_refuse(err, "bench measures parallel writes, and %s is written by one rank",
-                           tgen_format_name(output->format));
-    uint64_t on_disk;
-    return status == TGEN_OK ? tgen_output_check(output, &on_disk, err) : status;
+    bench->work = tgen_work_of_arrays(recipe->arrays, recipe->array_count, run->ranks);
+    bench->work.plan.grid = options->grid;
+    bench->output = (tgen_output){NULL,
+                                  "bench",
+                                  recipe,
+                                  recipe->arrays,
+                                  recipe->array_count,
+                                  recipe_text,
+                                  tgen_run_storage(run)};
+    tgen_status status = recipe_text && tgen_sums_create(&bench->sums, recipe->array_count)
+                             ? tgen_plan_check(&bench->work.plan, err)
+                             : tgen_no_memory(err);
+    return status == TGEN_OK
+               ? tgen_format_choose(options->format, "bench.h5", &bench->output.format, err)
+               : status;
 }
 
 tgen_status tgen_bench(tgen_run *run, tgen_error *err) {
@@ -148,8 +134,7 @@ tgen_status tgen_bench(tgen_run *run, tgen_error *err) {
         status = measure(&bench, err);
     if (status == TGEN_OK)
         status = tgen_bench_report(&bench, err);
-    tgen_pipeline_free(bench.pipeline);
-    free(bench.digests);
+    free(bench.sums.digests);
     free(recipe_text);
     tgen_recipe_free(recipe);
     return status;

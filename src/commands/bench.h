@@ -22,18 +22,15 @@ typedef struct {
     const tgen_run *run;
     const tgen_recipe *recipe;
     tgen_output output; /* all but its path */
-    tgen_plan plan;
-    tgen_pipeline *pipeline;
-    uint64_t *digests;
+    tgen_route route;
+    tgen_work work; /* the arrays alone */
+    tgen_sums sums;
     uint64_t bytes; /* this rank's share */
     tgen_speed speeds[TGEN_STAGES];
 } tgen_benchmark;
 
-/* Agreed. Sends this rank's share through the pipeline, into a sink. */
-tgen_status tgen_bench_pass(tgen_benchmark *bench, tgen_sink sink, tgen_error *err);
-
-/* Raises `best` to the rate of this rank's share in that time, if that is higher. */
-void tgen_bench_keep_best(const tgen_benchmark *bench, double seconds, double *best);
+/* Raises `best` to the rate of these bytes in that time, if that is higher. */
+void tgen_bench_keep_best(uint64_t bytes, double seconds, double *best);
 
 /* Agreed. Measures writing and reading in a scratch folder in `dir`, and removes that again. */
 tgen_status tgen_bench_files(tgen_benchmark *bench, const char *dir, tgen_error *err);

@@ -28,18 +28,18 @@ typedef struct {
 } podium;
 
 static const char *advice_on_writing(const tgen_benchmark *bench, bool near_limit) {
-    const tgen_io_options *io = &bench->output.options;
+    const tgen_storage *io = &bench->output.storage;
     if (near_limit)
         return "the file system is the limit: try more stripes, more nodes or another --dir";
     if (io->deflate)
         return "compressing takes the time: leave out --deflate";
-    for (int axis = 1; axis < bench->plan.grid.ndim; axis++)
-        if (bench->plan.grid.along[axis] > 1)
+    for (int axis = 1; axis < bench->work.plan.grid.ndim; axis++)
+        if (bench->work.plan.grid.along[axis] > 1)
             return "the shards interleave in the file: try a --grid that splits only the first "
                    "axis";
     if (io->chunk_ndim)
         return "try larger --chunks, or none";
-    if (io->aggregate)
+    if (bench->route.two_phase)
         return "try --aggregate off";
     return "try a larger --slab; on Lustre or GPFS, also --align with the stripe size";
 }

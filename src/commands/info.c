@@ -4,8 +4,8 @@
 #include "info/plot.h"
 #include "info/survey.h"
 #include "info/view.h"
+#include "parallel/stop.h"
 #include "recipe/fileset.h"
-#include "run/stop.h"
 #include "settings/json.h"
 
 #include <errno.h>

@@ -4,7 +4,6 @@
 #include "base/size.h"
 #include "cli/commands.h"
 #include "compile/compile.h"
-#include "io/posix.h"
 #include "library/context.h"
 #include "run/pipeline.h"
 
@@ -19,13 +18,12 @@ static const char *const split_names[] = {"digest-only", "whole",   "slabs",
 
 typedef struct {
     const tgen_run *run;
-    tgen_pipeline *pipeline;
     tgen_context *reference;
     tgen_recipe **recipes;     /* by known answer */
     const tgen_array **arrays; /* of all of them, so that a check is one task */
     size_t array_count;
     /* Digests of the present check, by array. */
-    uint64_t *made;     /* the group's, from the devices */
+    uint64_t *made;     /* the group's, from the devices; CRCs follow */
     uint64_t *received; /* the group's, from the bytes that reached host memory */
     uint64_t *mine;     /* this rank's part of `received` */
     tgen_findings findings;
@@ -53,10 +51,9 @@ static tgen_status parse_answers(selftest *test, tgen_error *err) {
 static tgen_status prepare(selftest *test, tgen_error *err) {
     /* A device that differs is a finding here, and neither an error nor to be worked around. */
     tgen_context_drop_guard(test->run->context);
-    test->pipeline = tgen_pipeline_create(test->run);
     test->recipes = calloc(tgen_known_answer_count, sizeof(tgen_recipe *));
     test->findings.blamed = calloc(tgen_known_answer_count, sizeof(uint64_t));
-    if (!test->pipeline || !test->recipes || !test->findings.blamed)
+    if (!test->recipes || !test->findings.blamed)
         return tgen_no_memory(err);
     tgen_status status = parse_answers(test, err);
     if (status == TGEN_OK)
@@ -67,10 +64,10 @@ static tgen_status prepare(selftest *test, tgen_error *err) {
         return status;
 
     test->arrays = calloc(test->array_count, sizeof(tgen_array *));
-    test->made = calloc(3 * test->array_count, sizeof(uint64_t));
+    test->made = calloc(4 * test->array_count, sizeof(uint64_t));
     if (!test->arrays || !test->made)
         return tgen_no_memory(err);
-    test->received = test->made + test->array_count;
+    test->received = test->made + 2 * test->array_count;
     test->mine = test->received + test->array_count;
     for (size_t i = 0, listed = 0; i < tgen_known_answer_count; i++)
         for (size_t k = 0; k < test->recipes[i]->array_count; k++)
@@ -79,7 +76,6 @@ static tgen_status prepare(selftest *test, tgen_error *err) {
 }
 
 static void release(selftest *test) {
-    tgen_pipeline_free(test->pipeline);
     tgen_context_free(test->reference);
     for (size_t i = 0; test->recipes && i < tgen_known_answer_count; i++)
         tgen_recipe_free(test->recipes[i]);
@@ -90,18 +86,14 @@ static void release(selftest *test) {
 }
 
 /* The sink. A device digests what it makes, so only this catches a bad copy to the host. */
-static tgen_status digest_slab(void *self, size_t array, const tgen_box *box, const void *data,
+static tgen_status digest_slab(void *self, int worker, size_t array, const tgen_slab *slab,
                                tgen_error *err) {
-    (void)err;
+    (void)worker, (void)err;
     selftest *test = self;
-    tgen_runs runs = tgen_runs_of(test->arrays[array], box);
-    for (uint64_t i = 0; i < runs.count; i++) {
-        uint64_t position = runs.first, rest = i;
-        for (int axis = runs.outer - 1; axis >= 0; rest /= box->count[axis--])
-            position += rest % box->count[axis] * runs.stride[axis];
-        test->mine[array] +=
-            tgen_digest_bytes((const char *)data + i * runs.size, runs.size, position);
-    }
+    tgen_runs runs = tgen_runs_of(test->arrays[array], &slab->box);
+    for (uint64_t i = 0; i < runs.count; i++)
+        test->mine[array] += tgen_digest_bytes((const char *)slab->data + i * runs.size, runs.size,
+                                               tgen_run_offset(&runs, &slab->box, i));
     return TGEN_OK;
 }
 
@@ -129,7 +121,7 @@ static tgen_plan plan_of(const selftest *test, split how, int ranks) {
 static bool share_is_right(const selftest *test, const tgen_task *task, size_t first,
                            size_t count) {
     for (size_t array = first; array < first + count; array++) {
-        tgen_cursor cursor = tgen_cursor_at(task->plan, tgen_rank(task->comm), array);
+        tgen_cursor cursor = tgen_cursor_at(&task->work->plan, tgen_rank(task->comm), array);
         uint64_t sum = 0, digest;
         for (tgen_box box; tgen_cursor_next(&cursor, UINT64_MAX, &box); sum += digest)
             if (tgen_fill_host(test->reference, test->arrays[array], box.start, box.count, NULL, 0,
@@ -144,7 +136,7 @@ static bool share_is_right(const selftest *test, const tgen_task *task, size_t f
 /* Collective over the task's group, which got an answer wrong. Those whose own part is wrong are to
  * blame. If there are none, the fault may lie between the ranks, and all of them are. */
 static bool is_to_blame(const selftest *test, const tgen_task *task, size_t answer, size_t first) {
-    bool wrong = task->plan->ranks == 1 || test->findings.blamed[answer] ||
+    bool wrong = task->work->plan.ranks == 1 || test->findings.blamed[answer] ||
                  !share_is_right(test, task, first, test->recipes[answer]->array_count);
     uint64_t any = wrong;
     tgen_allreduce(task->comm, &any, 1, MPI_MAX);
@@ -157,9 +149,9 @@ static void judge(selftest *test, const tgen_task *task, tgen_check *check) {
     for (size_t answer = 0, first = 0; answer < tgen_known_answer_count; answer++) {
         const tgen_recipe *recipe = test->recipes[answer];
         uint64_t known = tgen_known_answers[answer].digest;
-        uint64_t digest = tgen_digest_of_run(recipe, test->made + first);
+        uint64_t digest = tgen_recipe_digest(recipe, test->made + first);
         if (digest == known && task->sink.take)
-            digest = tgen_digest_of_run(recipe, test->received + first);
+            digest = tgen_recipe_digest(recipe, test->received + first);
         check->digest += digest;
         if (digest != known && is_to_blame(test, task, answer, first)) {
             findings->blamed[answer] = check->blamed = true;
@@ -172,12 +164,13 @@ static void judge(selftest *test, const tgen_task *task, tgen_check *check) {
 
 /* Agreed. `group` has `size` ranks, but for the last one, which has those that are left. */
 static tgen_status run_check(selftest *test, MPI_Comm group, int size, split how, tgen_error *err) {
-    tgen_plan plan = plan_of(test, how, tgen_ranks(group));
-    tgen_task task = {.plan = &plan, .comm = group, .digests = test->made};
+    tgen_work work = {.plan = plan_of(test, how, tgen_ranks(group))};
+    tgen_task task = {
+        .work = &work, .comm = group, .sums = {test->made, test->made + test->array_count}};
     if (how != UNSTORED)
         task.sink = (tgen_sink){.self = test, .take = digest_slab};
-    memset(test->made, 0, 3 * test->array_count * sizeof *test->made);
-    tgen_status status = tgen_pipeline_run(test->pipeline, &task, err);
+    memset(test->made, 0, 4 * test->array_count * sizeof *test->made);
+    tgen_status status = tgen_pipeline_run(test->run, &task, err);
     if (status == TGEN_OK) {
         memcpy(test->received, test->mine, test->array_count * sizeof *test->mine);
         tgen_allreduce(group, test->received, test->array_count, MPI_SUM);

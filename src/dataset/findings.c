@@ -1,7 +1,7 @@
 #include "dataset/findings.h"
 
 #include "base/size.h"
-#include "dataset/account.h"
+#include "dataset/report.h"
 #include "run/report.h"
 
 #include <inttypes.h>
@@ -75,7 +75,7 @@ void tgen_findings_blame(tgen_findings *findings, const json_t *report) {
     json_t *file;
     json_array_foreach (findings->files, i, file) {
         uint64_t number = (uint64_t)json_integer_value(json_object_get(file, "number"));
-        json_object_update_new(file, tgen_account_writer(report, number));
+        json_object_update_new(file, tgen_set_report_writer(report, number));
     }
 }
 

@@ -5,15 +5,18 @@
 #ifndef TGEN_DATASET_MANIFEST_H
 #define TGEN_DATASET_MANIFEST_H
 
-#include "io/io.h"
-#include "recipe/recipe.h"
+#include "io/output/sidecar.h"
+#include "recipe/fileset.h"
+
+/* Below a folder whose path is at most this long, no path is ever cut short. */
+enum { TGEN_MAX_FOLDER_BYTES = PATH_MAX - sizeof(tgen_file_path) - 64 };
 
 typedef struct {
     tgen_recipe *recipe; /* it has `files`; NULL where a folder has no manifest */
     bool complete;
-    uint64_t bytes;         /* of all arrays in all files */
-    uint64_t digest;        /* 0 until it is complete */
-    tgen_io_options layout; /* only chunks, deflate and align are stored */
+    uint64_t bytes;  /* of all arrays in all files */
+    uint64_t digest; /* 0 until it is complete */
+    tgen_storage layout;
 } tgen_manifest;
 
 /* The first takes untrusted bytes. The second is for one rank, and the third is agreed. The caller

@@ -1,183 +1,337 @@
 #include "dataset/member.h"
 
-#include "io/posix.h"
+#include "io/output/publish.h"
+#include "io/transport/posix.h"
 #include "library/context.h"
 #include "recipe/names.h"
+#include "run/route.h"
+#include "run/write.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-tgen_status tgen_member_open(tgen_member *member, const tgen_maker *maker, uint64_t number,
-                             tgen_error *err) {
-    member->number = number;
-    member->path = tgen_path_in(maker->folder ? maker->folder : ".",
-                                tgen_fileset_path(maker->files, number).text, "");
-    member->digests = NULL;
-    member->digest = 0;
-    tgen_status status = tgen_fileset_recipe(maker->files, number, &member->recipe, err);
-    if (status != TGEN_OK)
-        return status;
-    member->output = (tgen_output){.format = maker->format,
-                                   .path = member->path.text,
-                                   .arrays = member->recipe->arrays,
-                                   .array_count = member->recipe->array_count,
-                                   .options = maker->options};
-    member->digests = malloc(member->recipe->array_count * sizeof *member->digests);
-    return member->digests ? TGEN_OK : tgen_no_memory(err);
-}
+enum { SMALL_FILE = 1 << 20 };
 
-void tgen_member_close(tgen_member *member) {
-    tgen_recipe_free(member->recipe);
-    free(member->digests);
-}
-
-tgen_status tgen_member_check(const tgen_manifest *manifest, const tgen_io_options *options,
-                              uint64_t *overhead, tgen_error *err) {
-    tgen_maker maker = {.files = manifest->recipe->files, .options = *options};
-    tgen_status status =
-        tgen_format_choose(tgen_fileset_format(maker.files), NULL, &maker.format, err);
-    if (status != TGEN_OK)
-        return status;
-    tgen_member first;
-    status = tgen_member_open(&first, &maker, 0, err);
-    if (status == TGEN_OK)
-        status = tgen_output_check(&first.output, overhead, err);
-    if (status == TGEN_OK)
-        *overhead -= first.recipe->bytes;
-    tgen_member_close(&first);
-    return status;
-}
-
-tgen_status tgen_maker_check_options(const tgen_options *options, tgen_error *err) {
-    if (options->grid.ndim || options->aggregate == TGEN_AGGREGATE_ON)
-        return tgen_refuse(err,
-                           "%s is for a file that ranks share, and they share no file of a set",
-                           options->grid.ndim ? "--grid" : "--aggregate");
+tgen_status tgen_member_check_options(const tgen_options *options, tgen_error *err) {
+    if (options->grid.ndim || options->aggregate == TGEN_ON || options->collective == TGEN_ON)
+        return tgen_refuse(err, "%s is for one file that all ranks share, and not for a set",
+                           options->grid.ndim              ? "--grid"
+                           : options->aggregate == TGEN_ON ? "--aggregate"
+                                                           : "--collective");
     return TGEN_OK;
 }
 
-tgen_status tgen_maker_open(tgen_maker *maker, tgen_run *run, const tgen_manifest *manifest,
-                            const char *folder, int io_threads, tgen_error *err) {
-    *maker = (tgen_maker){
-        .files = manifest->recipe->files, .folder = folder, .options = manifest->layout};
-    maker->options.hints = run->options->hints.items;
-    maker->options.hint_count = run->options->hints.count;
-    uint64_t overhead;
-    tgen_status status = tgen_member_check(manifest, &maker->options, &overhead, err);
-    if (status == TGEN_OK)
-        status = tgen_format_choose(tgen_fileset_format(maker->files), NULL, &maker->format, err);
-    status = tgen_agree(run->comm, status, err);
-    tgen_run_expect(run, tgen_fileset_count(maker->files), manifest->bytes);
-    if (status == TGEN_OK)
-        status = tgen_run_open_device(run, io_threads, err);
-    if (status != TGEN_OK)
-        return status;
-    maker->pipeline = tgen_pipeline_create(run);
-    maker->tensor_count = json_object_size(json_object_get(manifest->recipe->resolved, "tensors"));
-    maker->tallies = calloc(maker->tensor_count, sizeof *maker->tallies);
-    return tgen_agree(run->comm, maker->pipeline && maker->tallies ? TGEN_OK : tgen_no_memory(err),
-                      err);
+tgen_file_path tgen_member_name(const tgen_fileset *files, uint64_t number, int part) {
+    return part ? tgen_fileset_companion(files, number, part - 1)
+                : tgen_fileset_path(files, number);
 }
 
-void tgen_maker_close(tgen_maker *maker) {
-    tgen_pipeline_free(maker->pipeline);
-    free(maker->tallies);
+static int part_count(const tgen_member *member) {
+    return 1 + tgen_fileset_companion_count(member->files);
+}
+
+static void name_parts(tgen_member *member, const char *suffix) {
+    const char *folder = member->folder ? member->folder : ".";
+    for (int part = 0; part < part_count(member); part++) {
+        char *end = stpcpy(member->paths[part].text, folder);
+        end = stpcpy(end, end[-1] == '/' ? "" : "/");
+        stpcpy(stpcpy(end, tgen_member_name(member->files, member->number, part).text), suffix);
+        member->part_paths[part] = member->paths[part].text;
+    }
+}
+
+static void put_file_away(tgen_member *member) {
+    json_t *hints = json_incref(member->file.hints_taken);
+    tgen_file_close(&member->file);
+    member->file.hints_taken = hints;
+}
+
+tgen_status tgen_member_seek(tgen_member *member, uint64_t number, tgen_error *err) {
+    tgen_file *file = &member->file;
+    tgen_output *output = &member->output;
+    put_file_away(member);
+    file->mode = TGEN_READ;
+    member->number = number;
+    member->digest = 0;
+    name_parts(member, "");
+    file->comm = member->comm;
+    file->route = member->route;
+    tgen_status status = tgen_fileset_seek(member->cursor, number, &output->source, err);
+    if (status == TGEN_OK) {
+        output->arrays = output->source->arrays;
+        output->array_count = output->source->array_count;
+        status = tgen_file_lay_out(file, output, err);
+    }
+    if (status == TGEN_OK && !member->sums.digests &&
+        !tgen_sums_create(&member->sums, output->array_count))
+        status = tgen_no_memory(err);
+    return tgen_agree(member->comm, status, err);
+}
+
+tgen_status tgen_member_open(tgen_member *member, const tgen_run *run,
+                             const tgen_manifest *manifest, const char *folder, tgen_error *err) {
+    const tgen_fileset *files = manifest->recipe->files;
+    *member = (tgen_member){run,
+                            files,
+                            folder,
+                            {.path = member->paths[0].text, .storage = manifest->layout},
+                            tgen_route_plain(run, folder ? folder : "."),
+                            MPI_COMM_SELF,
+                            .cursor = tgen_fileset_cursor_create(files)};
+    member->route.across_nodes = false;
+    member->file = (tgen_file){.path = member->paths[0].text, .part_paths = member->part_paths};
+    member->tensor_count = json_object_size(json_object_get(manifest->recipe->resolved, "tensors"));
+    member->tallies = calloc(member->tensor_count, sizeof *member->tallies);
+    tgen_status status =
+        member->cursor && member->tallies
+            ? tgen_format_choose(tgen_fileset_format(files), NULL, &member->output.format, err)
+            : tgen_no_memory(err);
+    if (status == TGEN_OK)
+        status = tgen_member_seek(member, 0, err);
+    if (status == TGEN_OK && !run->options->path)
+        status = tgen_route_choose_writes(run, &member->file, 1, true, err);
+    member->route = member->file.route;
+    member->route.by_blocks = member->route.collective = manifest->layout.deflate;
+    return status;
+}
+
+void tgen_member_close(tgen_member *member) {
+    if (!member->run)
+        return;
+    tgen_file_close(&member->file);
+    if (member->comm != MPI_COMM_SELF)
+        MPI_Comm_free(&member->comm);
+    tgen_fileset_cursor_free(member->cursor);
+    tgen_renderer_free(member->renderer);
+    free(member->outcome.terms);
+    free(member->sums.digests);
+    free(member->tallies);
+    free(member->made);
+}
+
+tgen_range tgen_member_join(tgen_member *member, const tgen_deal *deal) {
+    const tgen_run *run = member->run;
+    tgen_share share = tgen_share_of_rank(deal, run->rank);
+    if (tgen_deal_groups(deal)) {
+        MPI_Comm_split(run->io_comm, share.rank, run->rank, &member->comm);
+        member->route.across_nodes = run->across_nodes;
+    }
+    return share.window;
+}
+
+static void clear_sums(tgen_member *member) {
+    memset(member->sums.digests, 0, 2 * member->output.array_count * sizeof *member->sums.digests);
 }
 
 /* An array counts under the name "NAME#NUMBER", so the set's digest does not depend on paths. */
-static uint64_t tally_digests(const tgen_member *member, tgen_tally *tallies) {
-    uint64_t digest = 0;
-    for (size_t i = 0; i < member->recipe->array_count; i++) {
+static void tally(tgen_member *member, uint64_t own_bytes) {
+    const tgen_recipe *recipe = member->output.source;
+    bool counts = tgen_rank(member->comm) == 0;
+    member->bytes += own_bytes;
+    for (size_t i = 0; counts && i < recipe->array_count; i++) {
         char name[2 * TGEN_MAX_NAME];
-        const tgen_array *array = member->recipe->arrays[i];
+        const tgen_array *array = recipe->arrays[i];
         snprintf(name, sizeof name, "%s#%" PRIu64, array->name, member->number);
-        uint64_t term = tgen_digest_named(name, member->digests[i]);
-        tgen_tally *tally = &tallies[array->tensor - member->recipe->tensors];
-        tally->bytes += array->bytes;
-        tally->digest += term;
-        digest += term;
+        uint64_t term = tgen_digest_named(name, member->sums.digests[i]);
+        tgen_tally *own = &member->tallies[array->tensor - recipe->tensors];
+        own->bytes += array->bytes;
+        own->digest += term;
+        member->digest += term;
     }
-    return digest;
 }
 
-tgen_status tgen_member_make(tgen_member *member, tgen_maker *maker, tgen_sink sink,
-                             tgen_error *err) {
-    const tgen_recipe *recipe = member->recipe;
-    tgen_plan plan = {.arrays = recipe->arrays, .array_count = recipe->array_count, .ranks = 1};
-    plan.chunks.ndim = maker->options.chunk_ndim;
-    memcpy(plan.chunks.along, maker->options.chunks, sizeof plan.chunks.along);
-    memset(member->digests, 0, recipe->array_count * sizeof *member->digests);
-    tgen_task task = {.plan = &plan,
-                      .sink = sink,
-                      .comm = MPI_COMM_SELF,
-                      .trusted = maker->trusted,
-                      .digests = member->digests};
-    tgen_status status = tgen_pipeline_run(maker->pipeline, &task, err);
+tgen_status tgen_member_digest(void *self, tgen_error *err) {
+    tgen_member *member = self;
+    tgen_work work = tgen_work_of_arrays(member->output.arrays, member->output.array_count,
+                                         tgen_ranks(member->comm));
+    tgen_task task = {.work = &work, .comm = member->comm, .sums = member->sums};
+    clear_sums(member);
+    tgen_status status = tgen_pipeline_run(member->run, &task, err);
+    if (status == TGEN_OK)
+        tally(member, task.bytes);
+    return status;
+}
+
+/* With hints MPI-IO has to create the file, and --direct on spares none. */
+static bool is_small(const tgen_member *member) {
+    const tgen_options *options = member->run->options;
+    uint64_t most = member->route.transport->unit ? member->route.transport->unit(0) : SMALL_FILE;
+    return member->comm == MPI_COMM_SELF && member->output.source->bytes <= most &&
+           !member->route.by_blocks && !options->hints.count && options->direct != TGEN_ON &&
+           member->output.storage.align <= SMALL_FILE;
+}
+
+static tgen_status render_all(tgen_member *member, const uint64_t *crcs, tgen_error *err) {
+    tgen_status status = tgen_renderer_start(member->renderer, &member->file.layout, crcs, err);
+    return status == TGEN_OK ? tgen_render(member->renderer, (tgen_range){0, member->file.size},
+                                           member->made, &member->outcome, err)
+                             : status;
+}
+
+/* Makes all the bytes of a small file, and its sums. */
+static tgen_status make_in_memory(tgen_member *member, tgen_error *err) {
+    double began = tgen_seconds();
+    tgen_status status = tgen_file_imagine(&member->file, err);
+    if (status != TGEN_OK)
+        return status;
+    if (member->file.size >= member->room) {
+        member->room = (member->file.size / SMALL_FILE + 1) * SMALL_FILE;
+        free(member->made);
+        member->made = aligned_alloc(TGEN_PAGE, 2 * member->room);
+        member->found = member->made ? member->made + member->room : NULL;
+    }
+    if (!member->renderer)
+        member->renderer = tgen_renderer_create(member->run->context);
+    status = member->made && member->renderer ? render_all(member, NULL, err) : tgen_no_memory(err);
+    clear_sums(member);
+    for (size_t i = 0; status == TGEN_OK && i < member->outcome.term_count; i++) {
+        const tgen_term *term = &member->outcome.terms[i];
+        member->sums.digests[term->array] += term->digest;
+        member->sums.crcs[term->array] ^= term->crc;
+    }
+    if (status == TGEN_OK && !tgen_range_is_empty(member->outcome.late))
+        status = render_all(member, member->sums.crcs, err);
+    member->run->times->generating += tgen_seconds() - began;
+    return status;
+}
+
+static tgen_status write_small(tgen_member *member, tgen_error *err) {
+    const tgen_layout *layout = &member->file.layout;
+    tgen_status status = make_in_memory(member, err);
+    double began = tgen_seconds();
+    for (size_t i = 0; i < layout->part_count && status == TGEN_OK; i++)
+        status = member->route.transport->put(member->part_paths[i],
+                                              member->made + layout->parts[i].start,
+                                              layout->parts[i].size, TGEN_PUT_QUICKLY, err);
+    member->run->times->moving += tgen_seconds() - began;
+    if (status == TGEN_OK)
+        tally(member, member->output.source->bytes);
+    return status;
+}
+
+/* For one rank. Gives the parts their names or, after a failure, removes them. */
+static tgen_status publish(tgen_member *member, tgen_status status, tgen_error *err) {
+    if (!(member->route.transport->can & TGEN_CAN_RENAME)) {
+        status = status == TGEN_OK ? tgen_output_seal(&member->file, err) : status;
+        if (status != TGEN_OK)
+            (void)tgen_output_discard(&member->file, NULL);
+        return status;
+    }
+    for (int part = 0; part < part_count(member); part++) {
+        const char *partial = member->part_paths[part];
+        if (status == TGEN_OK)
+            status = tgen_path_move(
+                partial,
+                tgen_path_of("%.*s", (int)(strlen(partial) - strlen(TGEN_PARTIAL)), partial).text,
+                err);
+        if (status != TGEN_OK)
+            (void)tgen_path_remove(partial, NULL);
+    }
+    return status;
+}
+
+tgen_status tgen_member_write(void *self, tgen_error *err) {
+    tgen_member *member = self;
+    if (is_small(member))
+        return write_small(member, err);
+    tgen_file *file = &member->file;
+    tgen_work work = {0};
+    tgen_writing writing = {member->run,  file,
+                            member->comm, &work,
+                            member->sums, .defers_sync = tgen_ranks(member->comm) == 1};
+    clear_sums(member);
+    name_parts(member, member->route.transport->can & TGEN_CAN_RENAME ? TGEN_PARTIAL : "");
+    tgen_status status = tgen_file_create(file, err);
+    if (status == TGEN_OK)
+        status = tgen_agree(
+            member->comm, tgen_work_of_file(&work, file, tgen_ranks(member->comm), NULL, err), err);
+    if (status == TGEN_OK)
+        status = tgen_write(&writing, err);
+    tgen_work_free(&work);
+    if (tgen_rank(member->comm) == 0)
+        status = publish(member, status, err);
+    if (status == TGEN_OK)
+        tally(member, writing.bytes);
+    return tgen_agree(member->comm, status, err);
+}
+
+/* Whether a small file is just as it was made. If not, the full comparison says why. */
+static bool is_intact(tgen_member *member, tgen_error *err) {
+    const tgen_layout *layout = &member->file.layout;
+    bool intact = make_in_memory(member, err) == TGEN_OK;
+    double began = tgen_seconds();
+    for (size_t i = 0; i < layout->part_count && intact; i++) {
+        const tgen_part *part = &layout->parts[i];
+        tgen_handle handle = {.mode = TGEN_READ, .uncached = member->route.uncached};
+        intact = tgen_handle_open(&handle, member->route.transport, member->part_paths[i], err) ==
+                     TGEN_OK &&
+                 handle.size == part->size &&
+                 tgen_handle_read(&handle, member->found, part->size, 0, err) == TGEN_OK &&
+                 memcmp(member->found, member->made + part->start, part->size) == 0;
+        (void)tgen_handle_close(&handle, NULL);
+    }
+    member->run->times->moving += tgen_seconds() - began;
+    return intact;
+}
+
+static tgen_status look_at_parts(const tgen_member *member, tgen_error *err) {
+    const tgen_layout *layout = &member->file.layout;
+    for (int i = 0; i < part_count(member); i++) {
+        const char *path = member->part_paths[i];
+        tgen_entry entry;
+        if (tgen_path_find(path, &entry, err) != TGEN_OK)
+            return TGEN_SYSTEM_FAILED;
+        if (entry.kind != TGEN_FILE)
+            return tgen_damaged(err, "%s: %s", path,
+                                entry.kind == TGEN_MISSING ? "missing" : "not a regular file");
+        if ((size_t)i < layout->part_count && entry.size != layout->parts[i].size)
+            return tgen_damaged(err, "%s: %s: it has %" PRIu64 " bytes and should have %" PRIu64,
+                                path, entry.size < layout->parts[i].size ? "truncated" : "too long",
+                                entry.size, layout->parts[i].size);
+    }
+    return TGEN_OK;
+}
+
+tgen_status tgen_member_expect(tgen_member *member, tgen_error *err) {
+    tgen_status status = tgen_agree(
+        member->comm, tgen_rank(member->comm) == 0 ? look_at_parts(member, err) : TGEN_OK, err);
+    return status == TGEN_OK && member->output.format->library
+               ? tgen_file_attach(&member->file, TGEN_READ, err)
+               : status;
+}
+
+tgen_status tgen_member_compare(tgen_member *member, tgen_comparison *comparison, tgen_error *err) {
+    tgen_file *file = &member->file;
+    if (is_small(member) && !member->output.format->library && is_intact(member, err)) {
+        tally(member, member->output.source->bytes);
+        return TGEN_OK;
+    }
+    comparison->sums = member->sums;
+    clear_sums(member);
+    tgen_status status = tgen_member_expect(member, err);
+    file->route.by_blocks = file->layout.found.deflate;
+    if (status == TGEN_OK)
+        status = tgen_compare(comparison, NULL, NULL, err);
     if (status == TGEN_OK) {
-        maker->trusted = true;
-        member->digest = tally_digests(member, maker->tallies);
+        tally(member, comparison->bytes);
+        return tgen_comparison_verdict(comparison, err);
     }
+    tgen_error cause = *err;
+    if (status == TGEN_DATA_DIFFER && (status = tgen_member_digest(member, err)) == TGEN_OK)
+        return tgen_damaged(err, "%s", cause.message);
     return status;
 }
 
-/* What a killed run left under the partial name is removed, and never written through. */
-static tgen_status write_partial(tgen_member *member, tgen_maker *maker, const tgen_output *partial,
-                                 tgen_error *err) {
-    uint64_t bytes;
-    tgen_file *file = NULL;
-    tgen_status status = tgen_output_check(partial, &bytes, err);
-    if (status == TGEN_OK && tgen_path_exists(partial->path))
-        status = tgen_path_remove(partial->path, err);
-    if (status == TGEN_OK)
-        status = tgen_file_create(partial, MPI_COMM_SELF, &file, err);
-    if (status == TGEN_OK)
-        status = tgen_member_make(member, maker, tgen_sink_of_file(file), err);
-    if (status == TGEN_OK)
-        status = tgen_file_finish(file, member->digests, member->digest, err);
-    tgen_file_close(file);
-    return status;
-}
-
-static tgen_status write_member(tgen_member *member, tgen_maker *maker, tgen_error *err) {
-    tgen_output partial = member->output;
-    char *path = tgen_output_partial(&member->output);
-    if (!path)
-        return tgen_no_memory(err);
-    partial.path = path;
-    tgen_status status = write_partial(member, maker, &partial, err);
-    if (status == TGEN_OK)
-        status = tgen_path_move(path, member->path.text, err);
-    if (status != TGEN_OK)
-        (void)tgen_path_remove(path, NULL);
-    free(path);
-    return status;
-}
-
-tgen_status tgen_maker_write(void *self, uint64_t number, uint64_t *digest, tgen_error *err) {
-    tgen_member member;
-    tgen_status status = tgen_member_open(&member, self, number, err);
-    if (status == TGEN_OK)
-        status = write_member(&member, self, err);
-    *digest += member.digest;
-    tgen_member_close(&member);
-    return status;
-}
-
-tgen_status tgen_maker_digest(void *self, uint64_t number, uint64_t *digest, tgen_error *err) {
-    tgen_member member;
-    tgen_status status = tgen_member_open(&member, self, number, err);
-    if (status == TGEN_OK)
-        status = tgen_member_make(&member, self, (tgen_sink){0}, err);
-    *digest += member.digest;
-    tgen_member_close(&member);
-    return status;
-}
-
-/* One call for the whole file system costs far less than one for each of many small files. */
-tgen_status tgen_maker_sync(void *self, tgen_error *err) {
-    const tgen_maker *maker = self;
-    tgen_status status = tgen_path_sync_all(maker->folder, err);
-    if (status != TGEN_OK)
-        tgen_error_prefix(err, "%s", maker->folder);
+/* Pages can be dropped only once they are clean. */
+tgen_status tgen_member_sync(tgen_member *member, const tgen_ranges *numbers, tgen_range done,
+                             tgen_error *err) {
+    double began = tgen_seconds();
+    tgen_status status = tgen_path_flush(member->folder, err);
+    for (uint64_t number = done.begin; member->route.uncached && number < done.end; number++)
+        for (int part = 0; part < part_count(member) && tgen_ranges_have(numbers, number); part++)
+            tgen_posix_evict(
+                tgen_path_in(member->folder, tgen_member_name(member->files, number, part).text)
+                    .text);
+    tgen_run_count_sync(member->run, began);
     return status;
 }

@@ -1,63 +1,81 @@
-/* One file of a set, made by one rank alone. */
+/* One file of a set after another, each made by one rank or by a group. */
 #ifndef TGEN_DATASET_MEMBER_H
 #define TGEN_DATASET_MEMBER_H
 
 #include "dataset/manifest.h"
-#include "dataset/path.h"
-#include "run/pipeline.h"
+#include "dataset/share.h"
+#include "run/compare.h"
+
+enum { TGEN_MAX_MEMBER_PARTS = 4 }; /* the file and its companions */
 
 /* One tensor of a set, summed over files. */
 typedef struct {
     uint64_t bytes, digest;
 } tgen_tally;
 
-/* What a rank keeps from one file to the next. */
 typedef struct {
+    const tgen_run *run;
     const tgen_fileset *files;
-    const char *folder;
-    const tgen_format *format;
-    tgen_io_options options;
-    tgen_pipeline *pipeline;
-    bool trusted;        /* the device has been checked on a file's arrays */
-    tgen_tally *tallies; /* of the files that this rank has made, for each tensor */
+    const char *folder; /* the caller may change it between files */
+    tgen_output output;
+    tgen_route route;
+    MPI_Comm comm; /* the ranks that share each file */
+    tgen_fileset_cursor *cursor;
+
+    /* Of the files so far. A group's first rank has its tallies. */
+    tgen_tally *tallies; /* for each tensor */
     size_t tensor_count;
-} tgen_maker;
+    uint64_t bytes; /* that this rank made */
 
-/* Refuses the options that are for a file that ranks share. */
-tgen_status tgen_maker_check_options(const tgen_options *options, tgen_error *err);
-
-/* Agreed. Opens the run's device, and refuses files that the format cannot hold. Close it after a
- * failure too. With no `folder`, it makes only digests. `io_threads` is tgen_run_open_device's. */
-tgen_status tgen_maker_open(tgen_maker *maker, tgen_run *run, const tgen_manifest *manifest,
-                            const char *folder, int io_threads, tgen_error *err);
-void tgen_maker_close(tgen_maker *maker);
-
-/* Refuses a first file that the format cannot hold, and estimates what it needs beyond its data. */
-tgen_status tgen_member_check(const tgen_manifest *manifest, const tgen_io_options *options,
-                              uint64_t *overhead, tgen_error *err);
-
-typedef struct {
+    /* The present file. */
     uint64_t number;
-    tgen_path path;
-    tgen_recipe *recipe;
-    tgen_output output; /* it points into the member */
-    uint64_t *digests;  /* of each array */
-    uint64_t digest;    /* the file's part of the set's, once it has been made */
+    tgen_path paths[TGEN_MAX_MEMBER_PARTS];
+    const char *part_paths[TGEN_MAX_MEMBER_PARTS];
+    tgen_file file; /* laid out */
+    tgen_sums sums;
+    uint64_t digest; /* its part of the set's, once it has been made */
+
+    /* For small files, which are made in one piece. */
+    tgen_renderer *renderer;
+    tgen_outcome outcome;
+    unsigned char *made, *found;
+    uint64_t room;
 } tgen_member;
 
-/* Close it after a failure too. */
-tgen_status tgen_member_open(tgen_member *member, const tgen_maker *maker, uint64_t number,
-                             tgen_error *err);
+/* Refuses the options that are for one shared file. */
+tgen_status tgen_member_check_options(const tgen_options *options, tgen_error *err);
+
+/* Begins at the first file, on this rank alone, and refuses one that the format cannot hold. Close
+ * it after a failure too. With no `folder` it makes only digests. */
+tgen_status tgen_member_open(tgen_member *member, const tgen_run *run,
+                             const tgen_manifest *manifest, const char *folder, tgen_error *err);
 void tgen_member_close(tgen_member *member);
 
-/* Makes the file's data, and hands it to a sink. */
-tgen_status tgen_member_make(tgen_member *member, tgen_maker *maker, tgen_sink sink,
+/* Collective. Gives this rank's window of a deal, and joins the others of its group, if it has one.
+ */
+tgen_range tgen_member_join(tgen_member *member, const tgen_deal *deal);
+
+/* The rest are agreed over the group. */
+tgen_status tgen_member_seek(tgen_member *member, uint64_t number, tgen_error *err);
+
+/* These take a member, and make its digest. The file replaces whatever had its name. A small one is
+ * written straight to that, since only a checkpoint or the manifest vouches for it. */
+tgen_status tgen_member_digest(void *self, tgen_error *err);
+tgen_status tgen_member_write(void *self, tgen_error *err);
+
+/* Makes the digest too. TGEN_DATA_DIFFER says what is wrong with the file; the comparison, which is
+ * the member's file's, then has any elements that differ. */
+tgen_status tgen_member_compare(tgen_member *member, tgen_comparison *comparison, tgen_error *err);
+
+/* TGEN_DATA_DIFFER unless the file and its companions are there, at their sizes. */
+tgen_status tgen_member_expect(tgen_member *member, tgen_error *err);
+
+/* For one rank. Makes the files that it has written durable. They have those of the `numbers` that
+ * `done` holds. */
+tgen_status tgen_member_sync(tgen_member *member, const tgen_ranges *numbers, tgen_range done,
                              tgen_error *err);
 
-/* These are a sweep's callbacks, for a maker. A file is written under a partial name, and then
- * replaces whatever had its final one. */
-tgen_status tgen_maker_write(void *self, uint64_t number, uint64_t *digest, tgen_error *err);
-tgen_status tgen_maker_digest(void *self, uint64_t number, uint64_t *digest, tgen_error *err);
-tgen_status tgen_maker_sync(void *self, tgen_error *err);
+/* The name of a file, for part 0, or of one of its companions. */
+tgen_file_path tgen_member_name(const tgen_fileset *files, uint64_t number, int part);
 
 #endif

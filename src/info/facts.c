@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 static void add_file(json_t *facts, const tgen_subject *subject) {
-    const tgen_record *record = tgen_file_record(subject->single.file);
+    const tgen_record *record = &subject->single->record;
     bool trusted = subject->complete && !*subject->damage.message;
     tgen_report_add_tensors(facts, subject->recipe, trusted ? record->digests : NULL);
 }

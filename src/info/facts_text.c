@@ -1,8 +1,8 @@
 /* The facts as text for people. Programs read the JSON. */
 #include "base/size.h"
+#include "base/values.h"
 #include "info/facts.h"
 #include "info/remake.h"
-#include "run/span.h"
 #include "settings/json.h"
 
 #include <inttypes.h>

@@ -170,6 +170,6 @@ tgen_status tgen_plot(const tgen_run *run, const tgen_subject *subject, tgen_err
         tgen_run_say(run, "%s shows the first %d of %zu arrays; --tensor chooses others",
                      run->options->plot, MAX_PANELS, count);
     free(views);
-    tgen_subject_close_source(subject, &source);
+    tgen_subject_close_source(&source);
     return status;
 }

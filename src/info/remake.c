@@ -100,7 +100,7 @@ static bool print_recipe(FILE *out, const tgen_subject *subject, const char *rec
 }
 
 /* A dataset is resumed only with the layout that it was begun with. */
-static void print_layout(FILE *out, const tgen_io_options *layout) {
+static void print_layout(FILE *out, const tgen_storage *layout) {
     for (int axis = 0; axis < layout->chunk_ndim; axis++)
         fprintf(out, "%s%" PRIu64, axis ? "," : " --chunks ", layout->chunks[axis]);
     if (layout->deflate)
@@ -113,14 +113,14 @@ static void print_output(FILE *out, const tgen_subject *subject) {
     const tgen_format *implied;
     if (!subject->recipe->files &&
         (tgen_format_choose(NULL, subject->output, &implied, NULL) != TGEN_OK ||
-         strcmp(tgen_format_name(implied), subject->format) != 0))
+         strcmp(implied->name, subject->format) != 0))
         print_flag(out, "format", subject->format);
     print_layout(out, &subject->manifest.layout);
     if (subject->complete)
         print_flag(out, "expect", tgen_text_of_digest(subject->digest).text);
     else
         fputs(" --resume", out);
-    print_flag(out, "o", subject->output);
+    print_flag(out, "o", tgen_path_beside(subject->output, subject->is_folder ? "/" : "").text);
 }
 
 char *tgen_remake_command(const tgen_subject *subject, const char *recipe, bool brief) {

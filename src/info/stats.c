@@ -1,6 +1,6 @@
 #include "info/stats.h"
 
-#include "run/span.h"
+#include "base/values.h"
 
 #include <float.h>
 #include <math.h>

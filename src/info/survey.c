@@ -45,14 +45,15 @@ static tgen_status read_share(const survey *s, tgen_error *err) {
     const tgen_fileset *files = s->subject->recipe->files;
     uint64_t rank = (uint64_t)s->run->rank, ranks = (uint64_t)s->run->ranks;
     if (!files)
-        return read_blocks(s, &s->subject->single, rank, ranks, err);
+        return read_blocks(s, &(tgen_source){s->subject->single, .recipe = s->subject->recipe},
+                           rank, ranks, err);
     tgen_status status = TGEN_OK;
     for (uint64_t i = rank; status == TGEN_OK && i < tgen_fileset_count(files); i += ranks) {
         tgen_source source;
         status = tgen_subject_open_source(s->subject, i, &source, err);
         if (status == TGEN_OK)
             status = read_blocks(s, &source, 0, 1, err);
-        tgen_subject_close_source(s->subject, &source);
+        tgen_subject_close_source(&source);
     }
     return status;
 }

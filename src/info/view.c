@@ -1,7 +1,7 @@
 #include "info/view.h"
 
 #include "base/size.h"
-#include "run/span.h"
+#include "base/stretch.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -123,13 +123,14 @@ static tgen_status read_array(tgen_decoder *decoder, tgen_file *file, const tgen
                               tgen_error *err) {
     const tgen_array *array = view->array + part;
     uint64_t per_item = values_per_item(array);
-    tgen_span span = tgen_span_whole(array->ndim, array->shape);
+    tgen_stretch span = tgen_stretch_whole(array->ndim, array->shape);
     span.begin = first / per_item;
     span.end = tgen_ceil_div(first + count, per_item);
     count = (span.end - span.begin) * per_item;
     char *at = (char *)decoder->items;
-    for (tgen_box box; tgen_span_cut(&span, UINT64_MAX, &box); at += tgen_box_bytes(array, &box)) {
-        tgen_status status = tgen_file_read(file, view->index + (size_t)part, &box, at, err);
+    for (tgen_box box; tgen_stretch_cut(&span, UINT64_MAX, &box);
+         at += tgen_box_bytes(array, &box)) {
+        tgen_status status = tgen_file_read_box(file, view->index + (size_t)part, &box, at, err);
         if (status != TGEN_OK)
             return status;
     }

@@ -2,7 +2,7 @@
 #ifndef TGEN_INFO_VIEW_H
 #define TGEN_INFO_VIEW_H
 
-#include "io/io.h"
+#include "io/output/blocks.h"
 #include "recipe/recipe.h"
 
 enum { TGEN_VIEW_BLOCK = 1 << 18 }; /* the most values of one read */

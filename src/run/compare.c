@@ -1,107 +1,187 @@
 #include "run/compare.h"
 
-#include "base/size.h"
+#include "io/output/blocks.h"
 
-#include <stdio.h>
+#include <inttypes.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    PAGE = 4096,
-    PIECE_BYTES = 512 << 10, /* what is read is still in the cache when it is compared */
+    CACHED_PIECE = 512 << 10, /* what is read is still in the CPU's cache when it is compared */
+    UNCACHED_PIECE = 8 << 20,
+    MAP_WORDS = 1 << 14,
     PRINTED_ARRAYS = 10,
     LISTED_MISMATCHES = 64
 };
 
-static tgen_status provide_buffer(tgen_comparison *comparison, uint64_t bytes, tgen_error *err) {
-    if (bytes > comparison->buffer_bytes) {
-        free(comparison->buffer);
-        comparison->buffer = aligned_alloc(PAGE, tgen_ceil_div(bytes, PAGE) * PAGE);
-        comparison->buffer_bytes = comparison->buffer ? bytes : 0;
+static pthread_mutex_t findings_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static const tgen_output *output_of(const tgen_comparison *comparison) {
+    return &comparison->file->layout.output;
+}
+
+static unsigned char *buffer_of(tgen_comparison *comparison, int worker, uint64_t size) {
+    if (size > comparison->buffers[worker].size) {
+        size = (size / TGEN_PAGE + 3) * TGEN_PAGE;
+        free(comparison->buffers[worker].bytes);
+        comparison->buffers[worker].bytes = aligned_alloc(TGEN_PAGE, size);
+        comparison->buffers[worker].size = comparison->buffers[worker].bytes ? size : 0;
     }
-    return comparison->buffer ? TGEN_OK : tgen_no_memory(err);
+    return comparison->buffers[worker].bytes;
+}
+
+tgen_status tgen_comparison_read(tgen_comparison *comparison, int worker, tgen_range range,
+                                 const unsigned char **actual, tgen_error *err) {
+    tgen_range pages = {range.begin / TGEN_PAGE * TGEN_PAGE,
+                        tgen_ceil_div(range.end, TGEN_PAGE) * TGEN_PAGE};
+    unsigned char *buffer = buffer_of(comparison, worker, pages.end - pages.begin);
+    if (!buffer)
+        return tgen_no_memory(err);
+    *actual = buffer + (range.begin - pages.begin);
+    return tgen_file_read(comparison->file, worker, pages, buffer, err);
 }
 
 /* NULL when memory runs out. */
 static tgen_damage *damage_of(tgen_comparison *comparison, size_t array) {
     if (!comparison->damage)
-        comparison->damage = calloc(comparison->array_count, sizeof(tgen_damage *));
+        comparison->damage = calloc(output_of(comparison)->array_count, sizeof(tgen_damage *));
     if (comparison->damage && !comparison->damage[array])
         comparison->damage[array] = calloc(1, sizeof(tgen_damage));
     return comparison->damage ? comparison->damage[array] : NULL;
 }
 
-static tgen_status note_damage(tgen_comparison *comparison, size_t array, const tgen_twins *twins,
-                               tgen_error *err) {
-    tgen_damage *damage = damage_of(comparison, array);
-    if (!damage)
-        return tgen_no_memory(err);
-    tgen_damage_survey(damage, twins, twins->box);
-    if (comparison->writers)
-        tgen_writers_charge(comparison->writers, array, twins);
-    return TGEN_OK;
+static bool note_elements(tgen_comparison *comparison, const tgen_twins *twins) {
+    if (memcmp(twins->expected, twins->actual, twins->count * twins->width) == 0)
+        return true;
+    tgen_damage *damage = damage_of(comparison, twins->index);
+    if (damage)
+        tgen_damage_survey(damage, twins, &comparison->blame);
+    return damage;
 }
 
-/* A slab, from which the readers take pieces in turn. */
-typedef struct {
-    tgen_comparison *comparison;
-    size_t array;
-    const unsigned char *expected;
-    uint64_t piece_bytes;
-    tgen_span left;
-} reading;
-
-static tgen_status compare_pieces(reading *slab, unsigned char *buffer, tgen_error *err) {
-    tgen_comparison *comparison = slab->comparison;
-    tgen_box piece;
-    tgen_twins twins = {.array = comparison->arrays[slab->array], .box = &piece, .actual = buffer};
-    tgen_status status = TGEN_OK;
-    while (status == TGEN_OK) {
-        bool found;
-#pragma omp critical(tgen_next_piece)
-        {
-            twins.expected = slab->expected + slab->left.begin * twins.array->item_bytes;
-            found = tgen_span_cut(&slab->left, slab->piece_bytes / twins.array->item_bytes, &piece);
-        }
-        if (!found)
-            break;
-        status = tgen_file_read(comparison->file, slab->array, &piece, buffer, err);
-        if (status == TGEN_OK &&
-            memcmp(twins.expected, buffer, tgen_box_bytes(twins.array, &piece)) != 0) {
-#pragma omp critical(tgen_damage)
-            status = note_damage(comparison, slab->array, &twins, err);
-        }
+/* A chunk's overhang is nobody's to read. */
+static bool note_data(tgen_comparison *comparison, const tgen_extent_walk *walk,
+                      const unsigned char *expected, const unsigned char *actual) {
+    const tgen_extent *extent = &walk->extent;
+    const tgen_array *array = output_of(comparison)->arrays[extent->array];
+    uint32_t width = tgen_extent_width(extent, array);
+    uint64_t first = (walk->at.bytes.begin - extent->begin) / width;
+    uint64_t count = (walk->at.bytes.end - walk->at.bytes.begin) / width;
+    bool noted = true;
+    for (uint64_t done = 0; done < count && noted;) {
+        tgen_item_run run = tgen_extent_run(extent, array, first + done);
+        tgen_twins twins = {array,
+                            extent->array,
+                            run.first,
+                            tgen_min(run.count, count - done),
+                            walk->at.position + done * width,
+                            width,
+                            expected + done * width,
+                            actual + done * width};
+        noted = run.first == TGEN_PADDING || note_elements(comparison, &twins);
+        done += twins.count;
     }
-    return status;
+    return noted;
 }
 
-static tgen_status compare_slab(void *self, size_t array, const tgen_box *box, const void *data,
-                                tgen_error *err) {
+static void note_other_bytes(tgen_comparison *comparison, uint64_t position, uint64_t size,
+                             const unsigned char *expected, const unsigned char *actual) {
+    for (uint64_t i = 0; i < size; i++)
+        if (expected[i] != actual[i] &&
+            (comparison->bad_other_bytes++ == 0 || position + i < comparison->first_other))
+            comparison->first_other = position + i;
+}
+
+/* The first pass leaves the bytes that were not final yet to the late one, which takes no others.
+ */
+static bool is_due(const tgen_comparison *comparison, const tgen_slab *slab,
+                   const tgen_extent_walk *walk) {
+    bool may_wait = walk->extent.late || walk->extent.kind == TGEN_ARRAY_CRC;
+    bool waits =
+        may_wait && !tgen_range_is_empty(tgen_range_meet(
+                        slab->outcome.late, (tgen_range){walk->at.position, walk->at.left.begin}));
+    if (walk->extent.kind == TGEN_OPAQUE)
+        return false;
+    return comparison->pass == TGEN_LATE_PASS ? may_wait : !waits;
+}
+
+static bool note_piece(tgen_comparison *comparison, const tgen_slab *slab, tgen_range piece,
+                       const unsigned char *read) {
+    tgen_extent_walk walk;
+    for (tgen_extent_walk_start(&walk, piece);
+         tgen_layout_next_extent(&comparison->file->layout, &walk);) {
+        uint64_t position = walk.at.position, size = walk.at.left.begin - position;
+        const unsigned char *expected =
+            (unsigned char *)slab->data + (position - slab->range.begin);
+        const unsigned char *actual = read + (position - piece.begin);
+        if (!is_due(comparison, slab, &walk) || memcmp(expected, actual, size) == 0)
+            continue;
+        if (walk.extent.kind != TGEN_DATA)
+            note_other_bytes(comparison, position, size, expected, actual);
+        else if (!note_data(comparison, &walk, expected, actual))
+            return false;
+        for (uint64_t bit = comparison->map ? position / comparison->map_unit : 0;
+             comparison->map && bit * comparison->map_unit < position + size; bit++)
+            comparison->map[bit / 64] |= UINT64_C(1) << bit % 64;
+    }
+    return true;
+}
+
+static tgen_status compare_range(void *self, int worker, size_t stage, const tgen_slab *slab,
+                                 tgen_error *err) {
+    (void)stage;
     tgen_comparison *comparison = self;
-    uint64_t bytes = tgen_box_bytes(comparison->arrays[array], box);
-    bool whole = bytes <= PIECE_BYTES || !tgen_file_shares_reads(comparison->file, array);
-    int readers = whole || comparison->readers < 1 ? 1 : comparison->readers;
-    reading slab = {comparison, array, data, whole ? bytes : PIECE_BYTES,
-                    tgen_span_of_box(comparison->arrays[array]->ndim, box)};
-    tgen_status status = provide_buffer(comparison, slab.piece_bytes * (uint64_t)readers, err);
-    if (status != TGEN_OK)
-        return status;
-#pragma omp parallel for num_threads(readers)
-    for (int reader = 0; reader < readers; reader++) {
-        tgen_error cause;
-        tgen_status own =
-            compare_pieces(&slab, comparison->buffer + reader * slab.piece_bytes, &cause);
-#pragma omp critical(tgen_damage)
-        if (own != TGEN_OK) {
-            status = own;
-            *err = cause;
-        }
+    const tgen_file *file = comparison->file;
+    uint64_t most = file->route.transport->in_flight > 1 ? UNCACHED_PIECE : CACHED_PIECE;
+    tgen_status status = TGEN_OK;
+    for (tgen_range piece = {0, slab->range.begin};
+         piece.end < slab->range.end && status == TGEN_OK;) {
+        piece.begin = piece.end;
+        piece.end = tgen_ceil_div(piece.begin, TGEN_PAGE) * TGEN_PAGE + most;
+        piece.end = piece.end < slab->range.end ? tgen_layout_snap(&file->layout, piece.end)
+                                                : slab->range.end;
+        const unsigned char *actual = NULL, *expected = (unsigned char *)slab->data +
+                                                        (piece.begin - slab->range.begin);
+        status = tgen_comparison_read(comparison, worker, piece, &actual, err);
+        if (status != TGEN_OK || memcmp(expected, actual, piece.end - piece.begin) == 0)
+            continue;
+        pthread_mutex_lock(&findings_mutex);
+        status = note_piece(comparison, slab, piece, actual) ? TGEN_OK : tgen_no_memory(err);
+        pthread_mutex_unlock(&findings_mutex);
     }
     return status;
 }
 
-tgen_sink tgen_comparison_sink(tgen_comparison *comparison) {
-    return (tgen_sink){.self = comparison, .take = compare_slab};
+static tgen_status compare_block(void *self, int worker, size_t index, const tgen_slab *slab,
+                                 tgen_error *err) {
+    tgen_comparison *comparison = self;
+    const tgen_layout *layout = &comparison->file->layout;
+    const tgen_array *array = layout->output.arrays[index];
+    unsigned char *actual = buffer_of(comparison, worker, slab->outcome.bytes);
+    tgen_status status = actual
+                             ? tgen_file_read_box(comparison->file, index, &slab->box, actual, err)
+                             : tgen_no_memory(err);
+    if (status != TGEN_OK || memcmp(slab->data, actual, slab->outcome.bytes) == 0)
+        return status;
+    tgen_runs runs = tgen_runs_of(array, &slab->box);
+    uint64_t start = layout->places ? layout->parts[layout->places[index].part].start +
+                                          layout->places[index].offset
+                                    : 0;
+    for (uint64_t i = 0; i < runs.count; i++) {
+        uint64_t at = tgen_run_offset(&runs, &slab->box, i);
+        tgen_twins twins = {array,
+                            index,
+                            at / array->item_bytes,
+                            runs.size / array->item_bytes,
+                            start + at,
+                            array->item_bytes,
+                            (unsigned char *)slab->data + i * runs.size,
+                            actual + i * runs.size};
+        if (!note_elements(comparison, &twins))
+            return tgen_no_memory(err);
+    }
+    return TGEN_OK;
 }
 
 static bool is_damaged(const tgen_comparison *comparison, size_t array) {
@@ -110,127 +190,142 @@ static bool is_damaged(const tgen_comparison *comparison, size_t array) {
 
 /* Collective. The first array from `first` on that any rank has found damaged, or their count. */
 static size_t next_damaged(const tgen_comparison *comparison, uint64_t first) {
-    while (first < comparison->array_count && !is_damaged(comparison, first))
+    while (first < output_of(comparison)->array_count && !is_damaged(comparison, first))
         first++;
-    tgen_allreduce(comparison->comm, &first, 1, MPI_MIN);
+    tgen_allreduce(comparison->file->comm, &first, 1, MPI_MIN);
     return first;
 }
 
-tgen_status tgen_comparison_pool(tgen_comparison *comparison, tgen_error *err) {
-    for (size_t array = 0; (array = next_damaged(comparison, array)) < comparison->array_count;
-         array++) {
+/* Agreed. Gives every rank what all have found. */
+static tgen_status pool(tgen_comparison *comparison, tgen_error *err) {
+    MPI_Comm comm = comparison->file->comm;
+    for (size_t array = 0;
+         (array = next_damaged(comparison, array)) < output_of(comparison)->array_count; array++) {
         tgen_damage *damage = damage_of(comparison, array);
-        if (tgen_agree(comparison->comm, damage ? TGEN_OK : tgen_no_memory(err), err) != TGEN_OK)
+        if (tgen_agree(comm, damage ? TGEN_OK : tgen_no_memory(err), err) != TGEN_OK)
             return TGEN_SYSTEM_FAILED;
-        tgen_damage_pool(damage, comparison->comm);
+        tgen_damage_pool(damage, comm);
         comparison->bad_elements += damage->elements;
         comparison->bad_arrays++;
     }
+    /* Not all MPIs order the upper half of the unsigned numbers rightly. */
+    comparison->first_other = comparison->bad_other_bytes ? comparison->first_other : INT64_MAX;
+    tgen_allreduce(comm, &comparison->first_other, 1, MPI_MIN);
+    comparison->bad_other_bytes = tgen_total(comm, comparison->bad_other_bytes);
+    if (comparison->map)
+        tgen_allreduce(comm, comparison->map, MAP_WORDS, MPI_BOR);
     return TGEN_OK;
 }
 
-/* Moves a span over the twins on to their next stretch of differing pages. It is empty at the end.
- */
-static void find_stretch(const tgen_twins *twins, tgen_span *span) {
-    uint64_t size = twins->array->item_bytes, total = tgen_box_bytes(twins->array, twins->box);
-    uint64_t begin = span->end * size, end = begin;
-    while (end < total) {
-        uint64_t length = tgen_min(PAGE, total - end);
-        bool differs = memcmp(twins->expected + end, twins->actual + end, length) != 0;
-        if (!differs && begin < end)
-            break;
-        end += length;
-        begin = differs ? begin : end;
-    }
-    span->begin = begin / size;
-    span->end = end / size;
+static tgen_sink sink_of(tgen_comparison *comparison, const tgen_work *work) {
+    int in_flight = comparison->file->route.transport->in_flight,
+        cores = comparison->run->io_threads;
+    if (!work->layout)
+        return (tgen_sink){.self = comparison, .take = compare_block};
+    return (tgen_sink){comparison, compare_range,
+                       .in_flight = in_flight > cores ? in_flight : cores};
 }
 
-static tgen_status read_slab(tgen_comparison *comparison, size_t array, const tgen_box *box,
-                             tgen_error *err) {
-    tgen_status status =
-        provide_buffer(comparison, tgen_box_bytes(comparison->arrays[array], box), err);
-    return status == TGEN_OK ? tgen_file_read(comparison->file, array, box, comparison->buffer, err)
-                             : status;
-}
-
-/* Writes are collective, so all ranks go round for as long as any has something to write. */
-static tgen_status repair_slab(void *self, size_t array, const tgen_box *box, const void *data,
-                               tgen_error *err) {
-    tgen_comparison *comparison = self;
-    tgen_status status = box ? read_slab(comparison, array, box, err) : TGEN_OK;
-    tgen_twins twins = {comparison->arrays[array], box, data, comparison->buffer};
-    tgen_span stretch = box ? tgen_span_of_box(twins.array->ndim, box) : (tgen_span){0};
-    for (stretch.end = 0;;) {
-        if (status == TGEN_OK && box && twins.actual && stretch.begin == stretch.end)
-            find_stretch(&twins, &stretch);
-        uint64_t first = stretch.begin, size = twins.array->item_bytes;
-        tgen_box part;
-        bool writes = tgen_span_cut(&stretch, UINT64_MAX, &part);
-        uint64_t any_writes = writes;
-        tgen_status agreed = tgen_agree_or_abort(comparison->comm, status, &any_writes, 1, err);
-        if (agreed != TGEN_OK || !any_writes)
-            return agreed;
-        status = tgen_file_write(comparison->file, array, writes ? &part : NULL,
-                                 writes ? twins.expected + first * size : NULL, err);
-        comparison->repaired_bytes += (stretch.begin - first) * size;
-    }
-}
-
-static tgen_status repair_array(tgen_comparison *comparison, size_t index, tgen_pipeline *pipeline,
-                                bool shows_progress, tgen_error *err) {
-    const tgen_array *array = comparison->arrays[index];
-    const tgen_damage *damage = comparison->damage[index];
-    tgen_span spans[TGEN_MAX_RANGES];
-    for (size_t i = 0; i < damage->range_count; i++) {
-        spans[i] = tgen_span_whole(array->ndim, array->shape);
-        spans[i].begin = damage->ranges[i].begin;
-        spans[i].end = damage->ranges[i].end;
-    }
-    tgen_plan plan = {.arrays = comparison->arrays,
-                      .array_count = index + 1,
-                      .first = index,
-                      .ranks = tgen_ranks(comparison->comm),
-                      .left = {spans, damage->range_count}};
-    tgen_meter meter = tgen_meter_start("repairing", tgen_plan_bytes(&plan), 0, shows_progress);
-    tgen_task task = {.plan = &plan,
-                      .sink = {.self = comparison, .take = repair_slab, .collective = true},
-                      .comm = comparison->comm,
-                      .meter = &meter};
-    return tgen_pipeline_run(pipeline, &task, err);
-}
-
-tgen_status tgen_comparison_repair(tgen_comparison *comparison, tgen_pipeline *pipeline,
-                                   bool shows_progress, tgen_error *err) {
-    tgen_status status = TGEN_OK;
-    for (size_t i = 0; i < comparison->array_count && status == TGEN_OK; i++)
-        if (is_damaged(comparison, i))
-            status = repair_array(comparison, i, pipeline, shows_progress, err);
+/* Agreed over `comm`. Takes over the ranges. */
+static tgen_status compare_ranges(tgen_comparison *comparison, tgen_ranges ranges, MPI_Comm comm,
+                                  tgen_error *err) {
+    tgen_work work =
+        tgen_work_of_ranges(comparison->file, tgen_ranks(comm), ranges, comparison->sums.crcs);
+    work.whole_items = true;
+    tgen_task task = {&work, sink_of(comparison, &work), .comm = comm};
+    tgen_status status = ranges.count ? tgen_pipeline_run(comparison->run, &task, err) : TGEN_OK;
+    tgen_work_free(&work);
     return status;
+}
+
+tgen_status tgen_compare_ranges(tgen_comparison *comparison, tgen_ranges ranges, tgen_error *err) {
+    comparison->pass = TGEN_ONLY_PASS;
+    tgen_status status = compare_ranges(comparison, ranges, comparison->file->comm, err);
+    return status == TGEN_OK ? pool(comparison, err) : status;
+}
+
+tgen_status tgen_compare(tgen_comparison *comparison, const tgen_extents *grid, tgen_meter *meter,
+                         tgen_error *err) {
+    tgen_file *file = comparison->file;
+    tgen_work work;
+    tgen_ranges late = {0}, headers = {0};
+    tgen_status status = tgen_work_of_file(&work, file, tgen_ranks(file->comm), grid, err);
+    work.whole_items = true;
+    comparison->pass = TGEN_FIRST_PASS;
+    comparison->map_unit = (file->size / 64 / MAP_WORDS / file->unit + 1) * file->unit;
+    if ((comparison->maps && !(comparison->map = calloc(MAP_WORDS, sizeof *comparison->map))) ||
+        (!work.layout &&
+         !tgen_layout_list_late(&file->layout, (tgen_range){0, file->size}, true, &headers)))
+        status = tgen_no_memory(err);
+    status = tgen_agree(file->comm, status, err);
+    tgen_task task = {&work, sink_of(comparison, &work), file->comm, meter, comparison->sums, &late,
+                      0};
+    if (status == TGEN_OK)
+        status = tgen_pipeline_run(comparison->run, &task, err);
+    comparison->bytes = task.bytes;
+    tgen_work_free(&work);
+    comparison->pass = TGEN_LATE_PASS;
+    late.count = status == TGEN_OK ? late.count : 0;
+    tgen_status own = compare_ranges(comparison, late, MPI_COMM_SELF, err);
+    if (status == TGEN_OK)
+        status = tgen_agree(file->comm, own, err);
+    if (status == TGEN_OK)
+        return tgen_compare_ranges(comparison, headers, err);
+    free(headers.items);
+    return status;
+}
+
+tgen_status tgen_comparison_verdict(const tgen_comparison *comparison, tgen_error *err) {
+    const tgen_file *file = comparison->file;
+    uint64_t bad = comparison->bad_elements;
+    if (file->misfit.message[0])
+        return tgen_damaged(err, "%s", file->misfit.message);
+    if (bad > 0)
+        return tgen_damaged(err, "%s: %" PRIu64 " element%s from the recipe", file->path, bad,
+                            bad == 1 ? " differs" : "s differ");
+    if (comparison->bad_other_bytes == 0)
+        return TGEN_OK;
+    tgen_part_walk walk = {.left = {comparison->first_other, file->size}};
+    tgen_layout_next_part(&file->layout, &walk);
+    return tgen_damaged(
+        err,
+        "%s: the data is right, but a header, index or checksum is damaged, first at byte %" PRIu64,
+        tgen_file_part_path(file, walk.part).text, walk.bytes.begin);
+}
+
+bool tgen_comparison_list(const tgen_comparison *comparison, tgen_ranges *ranges) {
+    uint64_t unit = comparison->map_unit, size = comparison->file->size;
+    for (uint64_t bit = 0; bit * unit < size; bit++)
+        if ((comparison->map[bit / 64] >> bit % 64 & 1) &&
+            !tgen_ranges_add(ranges, (tgen_range){bit * unit, tgen_min(bit * unit + unit, size)}))
+            return false;
+    return true;
 }
 
 void tgen_comparison_describe(const tgen_comparison *comparison, json_t *damage,
                               json_t *mismatches) {
-    for (size_t i = 0; i < comparison->array_count; i++) {
+    const tgen_output *output = output_of(comparison);
+    for (size_t i = 0; i < output->array_count; i++) {
         if (!is_damaged(comparison, i))
             continue;
         const tgen_damage *found = comparison->damage[i];
-        json_array_append_new(damage, tgen_damage_to_json(found, comparison->arrays[i]));
+        json_array_append_new(damage, tgen_damage_to_json(found, output->arrays[i]));
         for (size_t j = 0;
              j < found->example_count && json_array_size(mismatches) < LISTED_MISMATCHES; j++) {
-            json_t *mismatch = tgen_mismatch_to_json(&found->examples[j], comparison->arrays[i]);
-            if (comparison->writers)
-                tgen_writers_name(comparison->writers, i, found->examples[j].element, mismatch);
+            json_t *mismatch = tgen_mismatch_to_json(&found->examples[j], output->arrays[i]);
+            if (comparison->blame.name)
+                comparison->blame.name(comparison->blame.self, found->examples[j].writer, mismatch);
             json_array_append_new(mismatches, mismatch);
         }
     }
 }
 
 void tgen_comparison_print(const tgen_comparison *comparison) {
+    const tgen_output *output = output_of(comparison);
     size_t printed = 0;
-    for (size_t i = 0; i < comparison->array_count && printed < PRINTED_ARRAYS; i++) {
+    for (size_t i = 0; i < output->array_count && printed < PRINTED_ARRAYS; i++) {
         if (is_damaged(comparison, i)) {
-            tgen_damage_print(comparison->damage[i], comparison->arrays[i]);
+            tgen_damage_print(comparison->damage[i], output->arrays[i]);
             printed++;
         }
     }
@@ -239,9 +334,18 @@ void tgen_comparison_print(const tgen_comparison *comparison) {
                 comparison->bad_arrays - printed);
 }
 
-void tgen_comparison_free(tgen_comparison *comparison) {
-    for (size_t i = 0; comparison->damage && i < comparison->array_count; i++)
+void tgen_comparison_clear(tgen_comparison *comparison) {
+    for (size_t i = 0; comparison->damage && i < output_of(comparison)->array_count; i++)
         free(comparison->damage[i]);
     free((void *)comparison->damage);
-    free(comparison->buffer);
+    free(comparison->map);
+    comparison->damage = NULL;
+    comparison->map = NULL;
+    comparison->bad_elements = comparison->bad_arrays = comparison->bad_other_bytes = 0;
+}
+
+void tgen_comparison_free(tgen_comparison *comparison) {
+    tgen_comparison_clear(comparison);
+    for (int worker = 0; worker < TGEN_MAX_WORKERS; worker++)
+        free(comparison->buffers[worker].bytes);
 }

@@ -1,39 +1,55 @@
-/* The sinks that compare a file with its recipe, and that rewrite what differs. */
+/* Compares every byte of any layout with its file. */
 #ifndef TGEN_RUN_COMPARE_H
 #define TGEN_RUN_COMPARE_H
 
 #include "run/damage.h"
 #include "run/pipeline.h"
-#include "run/writers.h"
 
 enum { TGEN_MAX_READERS = 4 };
 
-/* Set the first fields, and leave the others 0. One rank alone may use it, on MPI_COMM_SELF. */
 typedef struct {
+    /* Set by the caller, with the rest 0. */
+    const tgen_run *run;
     tgen_file *file; /* attached */
-    const tgen_array *const *arrays;
-    size_t array_count;
-    MPI_Comm comm;         /* the task's */
-    tgen_writers *writers; /* or NULL; is charged with the bad elements */
-    int readers;           /* threads that read and compare; 0 counts as 1 */
+    tgen_sums sums;  /* zeros; they become those that the recipe gives */
+    tgen_blame blame;
+    bool maps; /* notes where the differences lie, for a repair */
 
-    tgen_damage **damage;  /* NULL while all is well; then one an array, NULL for the good ones */
-    uint64_t bad_elements; /* these two are set by tgen_comparison_pool */
+    uint64_t bytes; /* of arrays, that this rank made */
+
+    /* What all ranks found. */
+    tgen_damage **damage; /* NULL while all is well; then one an array, NULL for the good ones */
+    uint64_t bad_elements;
     size_t bad_arrays;
-    uint64_t repaired_bytes; /* by this rank */
-    unsigned char *buffer;
-    uint64_t buffer_bytes;
+    uint64_t bad_other_bytes, first_other; /* outside the arrays, and the position of the first */
+    uint64_t *map; /* a bit for each stretch of `map_unit` positions that holds a difference */
+    uint64_t map_unit;
+
+    enum { TGEN_FIRST_PASS, TGEN_LATE_PASS, TGEN_ONLY_PASS } pass;
+    struct {
+        unsigned char *bytes;
+        uint64_t size;
+    } buffers[TGEN_MAX_WORKERS];
 } tgen_comparison;
 
-/* Notes differences and goes on, so a task succeeds whatever it finds. */
-tgen_sink tgen_comparison_sink(tgen_comparison *comparison);
+/* Agreed over the file's ranks. It notes differences and goes on, so it succeeds whatever it finds.
+ * The record's own digests are taken as they are. `grid` and `meter` may be NULL. */
+tgen_status tgen_compare(tgen_comparison *comparison, const tgen_extents *grid, tgen_meter *meter,
+                         tgen_error *err);
 
-/* Agreed, after that task. Gives every rank what all have found. */
-tgen_status tgen_comparison_pool(tgen_comparison *comparison, tgen_error *err);
+/* Agreed. The same for some positions alone, which it takes over, where the sums are known. */
+tgen_status tgen_compare_ranges(tgen_comparison *comparison, tgen_ranges ranges, tgen_error *err);
 
-/* Agreed, after pooling. Goes over the damaged ranges again, and rewrites the pages that differ. */
-tgen_status tgen_comparison_repair(tgen_comparison *comparison, tgen_pipeline *pipeline,
-                                   bool shows_progress, tgen_error *err);
+/* TGEN_DATA_DIFFER, with what was found, unless the file had no difference and its parts the right
+ * sizes. */
+tgen_status tgen_comparison_verdict(const tgen_comparison *comparison, tgen_error *err);
+
+/* Adds the ranges that the map marks. False when memory runs out. */
+bool tgen_comparison_list(const tgen_comparison *comparison, tgen_ranges *ranges);
+
+/* Reads a range into a buffer of the worker's, as whole pages. */
+tgen_status tgen_comparison_read(tgen_comparison *comparison, int worker, tgen_range range,
+                                 const unsigned char **actual, tgen_error *err);
 
 /* Appends to two JSON lists an entry for each damaged array, and the first few bad elements. Either
  * list may be NULL. */
@@ -43,7 +59,8 @@ void tgen_comparison_describe(const tgen_comparison *comparison, json_t *damage,
 /* Tells of the first few damaged arrays on stderr. */
 void tgen_comparison_print(const tgen_comparison *comparison);
 
-/* Frees what it has found, and its buffer. The file stays open. */
+/* Forgets what it has found, so that it can be used again. The second also frees its buffers. */
+void tgen_comparison_clear(tgen_comparison *comparison);
 void tgen_comparison_free(tgen_comparison *comparison);
 
 #endif

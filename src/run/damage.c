@@ -1,9 +1,9 @@
 #include "run/damage.h"
 
 #include "base/size.h"
-#include "base/text.h"
+#include "base/values.h"
+#include "parallel/world.h"
 #include "recipe/recipe.h"
-#include "run/world.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -49,54 +49,34 @@ static void add_example(tgen_damage *damage, const tgen_mismatch *example) {
     damage->example_count = tgen_min(damage->example_count + 1, TGEN_MAX_EXAMPLES);
 }
 
-/* `count` elements that follow each other in the array, from number `first`, and in the twins,
- * from number `place`. */
-static void survey_run(tgen_damage *damage, const tgen_twins *twins, uint64_t first, uint64_t place,
-                       uint64_t count) {
-    size_t size = twins->array->item_bytes;
-    const unsigned char *expected = twins->expected + place * size;
-    const unsigned char *actual = twins->actual + place * size;
-    if (memcmp(expected, actual, count * size) == 0)
-        return;
+void tgen_damage_survey(tgen_damage *damage, const tgen_twins *twins, const tgen_blame *blame) {
+    size_t width = twins->width, size = twins->array->item_bytes;
     tgen_range range = {0};
     uint64_t found = 0;
-    for (uint64_t element = first; element < first + count;
-         element++, expected += size, actual += size) {
-        if (*expected == *actual && memcmp(expected, actual, size) == 0)
+    for (uint64_t i = 0; i < twins->count; i++) {
+        const unsigned char *expected = twins->expected + i * width;
+        const unsigned char *actual = twins->actual + i * width;
+        if (*expected == *actual && memcmp(expected, actual, width) == 0)
             continue;
+        uint64_t element = twins->first + i;
         if (found > 0 && element > range.end + LARGEST_GAP)
             add_range(damage, range);
         if (found == 0 || element > range.end + LARGEST_GAP)
             range.begin = element;
         range.end = element + 1;
+        int writer = blame->charge ? blame->charge(blame->self, twins->index, element,
+                                                   twins->position + i * width)
+                                   : -1;
         if (found++ < TGEN_MAX_EXAMPLES) {
-            tgen_mismatch example = {.element = element};
+            tgen_mismatch example = {.element = element, .writer = writer};
             memcpy(example.expected, expected, size);
             memcpy(example.actual, actual, size);
             add_example(damage, &example);
         }
     }
-    add_range(damage, range);
+    if (found > 0)
+        add_range(damage, range);
     damage->elements += found;
-}
-
-void tgen_damage_survey(tgen_damage *damage, const tgen_twins *twins, const tgen_box *part) {
-    const tgen_array *array = twins->array;
-    uint64_t run_length = 1;
-    for (int axis = array->ndim - 1; axis >= 0; axis--) {
-        run_length *= part->count[axis];
-        if (part->count[axis] != array->shape[axis])
-            break;
-    }
-    tgen_span span = tgen_span_of_box(array->ndim, part);
-    for (tgen_box run; tgen_span_cut(&span, run_length, &run);) {
-        uint64_t first = 0, place = 0;
-        for (int axis = 0; axis < array->ndim; axis++) {
-            first = first * array->shape[axis] + run.start[axis];
-            place = place * twins->box->count[axis] + run.start[axis] - twins->box->start[axis];
-        }
-        survey_run(damage, twins, first, place, run_length);
-    }
 }
 
 static void add_damages(void *from, void *into, int *count, MPI_Datatype *type) {
@@ -125,14 +105,6 @@ void tgen_damage_pool(tgen_damage *damage, MPI_Comm comm) {
     MPI_Type_free(&type);
 }
 
-tgen_box tgen_box_of_element(const tgen_array *array, uint64_t element) {
-    tgen_span span = tgen_span_whole(array->ndim, array->shape);
-    tgen_box box = {0};
-    span.begin = element;
-    tgen_span_cut(&span, 1, &box);
-    return box;
-}
-
 /* Stored bytes are little-endian. */
 static tgen_short_text text_of_bits(const unsigned char *bytes, size_t size) {
     tgen_short_text hex = {"0x"};
@@ -153,7 +125,7 @@ json_t *tgen_damage_to_json(const tgen_damage *damage, const tgen_array *array) 
 json_t *tgen_mismatch_to_json(const tgen_mismatch *mismatch, const tgen_array *array) {
     tgen_box box = tgen_box_of_element(array, mismatch->element);
     return json_pack("{ss ss so ss ss}", "tensor", array->tensor->name, "array", array->name,
-                     "index", tgen_counts_to_json(box.start, array->ndim), "expected",
+                     "index", tgen_counts_to_json(box.start, tgen_shown_ndim(array)), "expected",
                      text_of_bits(mismatch->expected, array->item_bytes).text, "actual",
                      text_of_bits(mismatch->actual, array->item_bytes).text);
 }

@@ -4,18 +4,16 @@
 #ifndef TGEN_RUN_DAMAGE_H
 #define TGEN_RUN_DAMAGE_H
 
-#include "run/span.h"
+#include "base/ranges.h"
+#include "base/stretch.h"
 
 #include <mpi.h>
 
 enum { TGEN_MAX_RANGES = 16, TGEN_MAX_EXAMPLES = 8 };
 
 typedef struct {
-    uint64_t begin, end;
-} tgen_range;
-
-typedef struct {
     uint64_t element;
+    int writer; /* as tgen_blame gave it */
     unsigned char expected[TGEN_WIDEST_ITEM], actual[TGEN_WIDEST_ITEM];
 } tgen_mismatch;
 
@@ -28,15 +26,28 @@ typedef struct {
     tgen_mismatch examples[TGEN_MAX_EXAMPLES + 1]; /* the first bad elements, in order */
 } tgen_damage;
 
-/* A box of an array, as the recipe gives it and as the file has it. */
+/* Elements that follow each other in an array, as the recipe gives them and as the file has them.
+ */
 typedef struct {
     const tgen_array *array;
-    const tgen_box *box;
+    size_t index; /* of the array */
+    uint64_t first, count;
+    uint64_t position; /* of the first in the file */
+    uint32_t width;    /* of one, in bytes */
     const unsigned char *expected, *actual;
 } tgen_twins;
 
-/* Adds the differences within `part`, which lies in the twins' box. */
-void tgen_damage_survey(tgen_damage *damage, const tgen_twins *twins, const tgen_box *part);
+/* All zeros blames nobody. */
+typedef struct {
+    void *self;
+    /* Called for each bad element. Gives the rank that wrote it, or -1. */
+    int (*charge)(void *self, size_t array, uint64_t element, uint64_t position);
+    /* Adds what is known of that rank to a mismatch's JSON. */
+    void (*name)(const void *self, int writer, json_t *mismatch);
+} tgen_blame;
+
+/* Adds their differences. */
+void tgen_damage_survey(tgen_damage *damage, const tgen_twins *twins, const tgen_blame *blame);
 
 /* Collective. Gives every rank the sum of what all have found. */
 void tgen_damage_pool(tgen_damage *damage, MPI_Comm comm);
@@ -49,8 +60,5 @@ json_t *tgen_mismatch_to_json(const tgen_mismatch *mismatch, const tgen_array *a
 
 /* Tells the same on stderr. */
 void tgen_damage_print(const tgen_damage *damage, const tgen_array *array);
-
-/* The box of one element. */
-tgen_box tgen_box_of_element(const tgen_array *array, uint64_t element);
 
 #endif

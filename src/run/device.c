@@ -2,6 +2,7 @@
 #include "run/run.h"
 
 #include "library/context.h"
+#include "run/ring.h"
 
 #include <omp.h>
 #include <sched.h>
@@ -65,6 +66,8 @@ static tgen_status create_context(tgen_run *run, int local_rank, tgen_error *no_
     tgen_status status = tgen_context_create(device, run->threads, &run->context, err);
     if (status == TGEN_OK && options->isa)
         status = tgen_context_set_isa(run->context, options->isa, err);
+    if (status == TGEN_OK && !(run->ring = tgen_ring_create(run->context, run->times)))
+        status = tgen_no_memory(err);
     return status;
 }
 
@@ -83,14 +86,11 @@ static void say_choice(const tgen_run *run, const tgen_error *no_gpu) {
 }
 
 tgen_status tgen_run_open_device(tgen_run *run, int io_threads, tgen_error *err) {
-    MPI_Comm node;
-    MPI_Comm_split_type(run->comm, MPI_COMM_TYPE_SHARED, run->rank, MPI_INFO_NULL, &node);
-    int local_rank = tgen_rank(node);
-    run->cores = share_of_cores(node);
+    int local_rank = tgen_rank(run->node);
+    run->cores = share_of_cores(run->node);
     int spare = run->options->threads ? (int)run->options->threads : run->cores / 2;
     run->io_threads = io_threads < spare ? io_threads : spare;
     run->threads = choose_threads(run);
-    MPI_Comm_free(&node);
 
     tgen_error no_gpu = {""};
     tgen_status status = tgen_agree(run->comm, create_context(run, local_rank, &no_gpu, err), err);

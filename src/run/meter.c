@@ -1,7 +1,7 @@
 #include "run/meter.h"
 
 #include "base/text.h"
-#include "run/world.h"
+#include "parallel/world.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,6 +1,7 @@
 #include "run/plan.h"
 
 #include "base/size.h"
+#include "base/values.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -81,15 +82,16 @@ bool tgen_plan_is_interleaved(const tgen_plan *plan) {
 }
 
 /* Rank numbers run through the grid in row-major order. */
-static void narrow_to_block(const tgen_extents *grid, uint64_t rank, tgen_span *span) {
+static void narrow_to_block(const tgen_extents *grid, uint64_t rank, tgen_stretch *stretch) {
     for (int axis = grid->ndim - 1; axis >= 0; axis--) {
-        uint64_t parts = grid->along[axis], part = rank % parts, length = span->block.count[axis];
-        span->block.start[axis] = tgen_share_start(length, parts, part);
-        span->block.count[axis] =
-            tgen_share_start(length, parts, part + 1) - span->block.start[axis];
+        uint64_t parts = grid->along[axis], part = rank % parts,
+                 length = stretch->block.count[axis];
+        stretch->block.start[axis] = tgen_share_start(length, parts, part);
+        stretch->block.count[axis] =
+            tgen_share_start(length, parts, part + 1) - stretch->block.start[axis];
         rank /= parts;
     }
-    span->end = tgen_box_volume(span->ndim, &span->block);
+    stretch->end = tgen_box_volume(stretch->ndim, &stretch->block);
 }
 
 /* What an earlier run left is laid end to end and shared evenly, whatever its grid was. */
@@ -108,17 +110,20 @@ static void share_array(tgen_cursor *cursor) {
     uint64_t ranks = (uint64_t)plan->ranks, rank = (uint64_t)cursor->rank;
     cells grain;
     find_cells(plan, array, &grain);
-    tgen_span *span = &cursor->span;
-    *span = tgen_span_whole(array->ndim, grain.shape);
+    tgen_stretch *stretch = &cursor->stretch;
+    *stretch = tgen_stretch_whole(array->ndim, grain.shape);
     if (plan->turn_bytes) {
         cursor->skip = rank;
     } else if (has_grid(plan, array)) {
-        narrow_to_block(&plan->grid, rank, span);
+        narrow_to_block(&plan->grid, rank, stretch);
     } else if (goes_to_one_rank(plan, array)) {
-        span->end = cursor->array % ranks == rank ? span->end : 0;
+        stretch->end = cursor->array % ranks == rank ? stretch->end : 0;
     } else {
-        span->begin = tgen_share_start(span->end, ranks, rank);
-        span->end = tgen_share_start(span->end, ranks, rank + 1);
+        uint64_t most = plan->least_bytes ? tgen_max(1, array->bytes / plan->least_bytes) : ranks;
+        uint64_t shards = tgen_min(ranks, most);
+        uint64_t own = (rank + ranks - cursor->array % ranks * shards % ranks) % ranks;
+        stretch->begin = tgen_share_start(stretch->end, shards, tgen_min(own, shards));
+        stretch->end = tgen_share_start(stretch->end, shards, tgen_min(own + 1, shards));
     }
 }
 
@@ -131,31 +136,31 @@ tgen_cursor tgen_cursor_at(const tgen_plan *plan, int rank, size_t array) {
     return cursor;
 }
 
-/* Moves on to the rank's next span, if the present one is used up. False when there is none. */
-static bool find_span(tgen_cursor *cursor) {
-    tgen_span *span = &cursor->span;
-    while (span->begin == span->end && cursor->quota > 0) {
-        *span = cursor->plan->left.items[cursor->piece++];
-        uint64_t skipped = tgen_min(cursor->skip, span->end - span->begin);
+/* Moves on to the rank's next stretch, if the present one is used up. False when there is none. */
+static bool find_stretch(tgen_cursor *cursor) {
+    tgen_stretch *stretch = &cursor->stretch;
+    while (stretch->begin == stretch->end && cursor->quota > 0) {
+        *stretch = cursor->plan->left.items[cursor->piece++];
+        uint64_t skipped = tgen_min(cursor->skip, stretch->end - stretch->begin);
         cursor->skip -= skipped;
-        span->begin += skipped;
-        span->end = span->begin + tgen_min(cursor->quota, span->end - span->begin);
-        cursor->quota -= span->end - span->begin;
+        stretch->begin += skipped;
+        stretch->end = stretch->begin + tgen_min(cursor->quota, stretch->end - stretch->begin);
+        cursor->quota -= stretch->end - stretch->begin;
     }
-    return span->begin < span->end;
+    return stretch->begin < stretch->end;
 }
 
 bool tgen_cursor_next(tgen_cursor *cursor, uint64_t bytes, tgen_box *box) {
-    if (!find_span(cursor))
+    if (!find_stretch(cursor))
         return false;
     const tgen_plan *plan = cursor->plan;
     const tgen_array *array = plan->arrays[cursor->array];
     cells grain;
     find_cells(plan, array, &grain);
     uint64_t limit = tgen_max(1, (plan->turn_bytes ? plan->turn_bytes : bytes) / grain.bytes);
-    while (cursor->skip > 0 && tgen_span_cut(&cursor->span, limit, box))
+    while (cursor->skip > 0 && tgen_stretch_cut(&cursor->stretch, limit, box))
         cursor->skip--;
-    if (!tgen_span_cut(&cursor->span, limit, box))
+    if (!tgen_stretch_cut(&cursor->stretch, limit, box))
         return false;
     if (plan->turn_bytes)
         cursor->skip = (uint64_t)plan->ranks - 1;
@@ -165,6 +170,28 @@ bool tgen_cursor_next(tgen_cursor *cursor, uint64_t bytes, tgen_box *box) {
             tgen_min(box->count[axis] * grain.size[axis], array->shape[axis] - box->start[axis]);
     }
     return true;
+}
+
+static bool makes(const tgen_plan *plan, int rank, size_t index, const tgen_box *element) {
+    tgen_cursor cursor = tgen_cursor_at(plan, rank, index);
+    for (tgen_box box; tgen_cursor_next(&cursor, UINT64_MAX, &box);) {
+        bool inside = true;
+        for (int axis = 0; axis < plan->arrays[index]->ndim; axis++)
+            inside &= element->start[axis] - box.start[axis] < box.count[axis];
+        if (inside)
+            return true;
+    }
+    return false;
+}
+
+int tgen_plan_owner(const tgen_plan *plan, size_t array, uint64_t element, int hint) {
+    tgen_box box = tgen_box_of_element(plan->arrays[array], element);
+    for (int64_t tried = 0; tried < plan->ranks; tried++) {
+        int rank = (int)((tried + (hint > 0 ? hint : 0)) % plan->ranks);
+        if (makes(plan, rank, array, &box))
+            return rank;
+    }
+    return -1;
 }
 
 size_t tgen_plan_small_arrays(const tgen_plan *plan, size_t array, uint64_t bytes) {
@@ -186,8 +213,8 @@ uint64_t tgen_plan_largest_slab(const tgen_plan *plan, uint64_t bytes) {
 
 json_t *tgen_cursor_left(tgen_cursor cursor) {
     json_t *list = json_array();
-    for (; find_span(&cursor); cursor.span.begin = cursor.span.end) {
-        if (json_array_append_new(list, tgen_span_to_json(&cursor.span)) != 0) {
+    for (; find_stretch(&cursor); cursor.stretch.begin = cursor.stretch.end) {
+        if (json_array_append_new(list, tgen_stretch_to_json(&cursor.stretch)) != 0) {
             json_decref(list);
             return NULL;
         }
@@ -225,17 +252,18 @@ bool tgen_plan_read_left(tgen_plan *plan, const json_t *list) {
     const tgen_array *array = plan->arrays[plan->first];
     cells grain;
     find_cells(plan, array, &grain);
-    return tgen_spans_from_json(list, array->ndim, grain.shape, &plan->left);
+    return tgen_stretches_from_json(list, array->ndim, grain.shape, &plan->left);
 }
 
 json_t *tgen_plan_to_json(const tgen_plan *plan) {
     json_t *left = json_array();
     for (size_t i = 0; i < plan->left.count; i++)
-        json_array_append_new(left, tgen_span_to_json(&plan->left.items[i]));
-    return json_pack("{si so so sI sI so}", "ranks", plan->ranks, "grid",
+        json_array_append_new(left, tgen_stretch_to_json(&plan->left.items[i]));
+    return json_pack("{si so so sI sI so sI}", "ranks", plan->ranks, "grid",
                      tgen_counts_to_json(plan->grid.along, plan->grid.ndim), "chunks",
                      tgen_counts_to_json(plan->chunks.along, plan->chunks.ndim), "turn_bytes",
-                     (json_int_t)plan->turn_bytes, "first", (json_int_t)plan->first, "left", left);
+                     (json_int_t)plan->turn_bytes, "first", (json_int_t)plan->first, "left", left,
+                     "least_bytes", (json_int_t)plan->least_bytes);
 }
 
 static bool extents_from_json(const json_t *list, tgen_extents *extents) {
@@ -250,6 +278,7 @@ bool tgen_plan_from_json(tgen_plan *plan, const json_t *object) {
         return false;
     plan->ranks = (int)ranks;
     plan->first = first;
+    plan->least_bytes = (uint64_t)json_integer_value(json_object_get(object, "least_bytes"));
     return extents_from_json(json_object_get(object, "grid"), &plan->grid) &&
            extents_from_json(json_object_get(object, "chunks"), &plan->chunks) &&
            tgen_count_from_json(json_object_get(object, "turn_bytes"), &plan->turn_bytes) &&

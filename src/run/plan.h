@@ -1,4 +1,5 @@
-/* Which rank makes which part of each array. Any rank's part is worked out alone, at once.
+/* Which rank makes which blocks of each array: for digests, grids and chunks. shards.h deals out
+ * the bytes of a file instead. Any rank's part is worked out alone, at once.
  *
  * Plans count in cells. A cell is one item or, in a chunked file, one chunk, so that no chunk is
  * written twice. */
@@ -6,8 +7,14 @@
 #define TGEN_RUN_PLAN_H
 
 #include "base/error.h"
-#include "cli/options.h"
-#include "run/span.h"
+#include "base/stretch.h"
+
+enum { TGEN_LEAST_SHARD = 32 << 10 }; /* bytes; less is not worth a rank's calls */
+
+typedef struct {
+    int ndim; /* 0 when not given */
+    uint64_t along[TGEN_MAX_AXES];
+} tgen_extents;
 
 /* With only the first three fields set, large arrays are cut into even, contiguous shards and small
  * ones go whole to the ranks in turn. */
@@ -15,11 +22,12 @@ typedef struct {
     const tgen_array *const *arrays;
     size_t array_count;
     int ranks;
-    tgen_extents grid;   /* gives blocks of the arrays that have at least as many axes */
-    tgen_extents chunks; /* of the arrays that have exactly as many */
-    uint64_t turn_bytes; /* if not 0, the ranks take turns at slabs of this size, in file order */
-    size_t first;        /* the arrays before this one are done */
-    tgen_spans left;     /* if there are any, all that is still to do of array `first` */
+    tgen_extents grid;    /* gives blocks of the arrays that have at least as many axes */
+    tgen_extents chunks;  /* of the arrays that have exactly as many */
+    uint64_t turn_bytes;  /* if not 0, the ranks take turns at slabs of this size, in file order */
+    size_t first;         /* the arrays before this one are done */
+    tgen_stretches left;  /* if there are any, all that is still to do of array `first` */
+    uint64_t least_bytes; /* an even shard has about this many at least; other ranks get none */
 } tgen_plan;
 
 /* Refuses a grid that does not suit the ranks or the arrays. */
@@ -46,15 +54,18 @@ bool tgen_plan_read_left(tgen_plan *plan, const json_t *list);
 json_t *tgen_plan_to_json(const tgen_plan *plan);
 bool tgen_plan_from_json(tgen_plan *plan, const json_t *object);
 
+/* The rank that makes an element, or -1. `hint` is tried first. */
+int tgen_plan_owner(const tgen_plan *plan, size_t array, uint64_t element, int hint);
+
 /* A place in one rank's work. It can be copied. */
 typedef struct {
     const tgen_plan *plan;
     int rank;
     size_t array;
-    size_t piece;   /* the next span of the array; only resumed work has several */
+    size_t piece;   /* the next stretch of the array; only resumed work has several */
     uint64_t skip;  /* cells, or with turns slabs, that are other ranks' before the next of ours */
-    uint64_t quota; /* cells that are ours in the spans from `piece` on */
-    tgen_span span; /* what is left of the present one */
+    uint64_t quota; /* cells that are ours in the stretches from `piece` on */
+    tgen_stretch stretch; /* what is left of the present one */
 } tgen_cursor;
 
 tgen_cursor tgen_cursor_at(const tgen_plan *plan, int rank, size_t array);
@@ -62,7 +73,7 @@ tgen_cursor tgen_cursor_at(const tgen_plan *plan, int rank, size_t array);
 /* The rank's next box of the cursor's array, in items: at most `bytes`, but at least one cell. */
 bool tgen_cursor_next(tgen_cursor *cursor, uint64_t bytes, tgen_box *box);
 
-/* The spans that are left of the rank's part of the array. NULL when memory runs out. */
+/* The stretches that are left of the rank's part of the array. NULL when memory runs out. */
 json_t *tgen_cursor_left(tgen_cursor cursor);
 
 #endif

@@ -1,118 +1,12 @@
 #include "run/report.h"
 
-#include "base/size.h"
 #include "library/context.h"
-#include "run/pipeline.h"
+#include "run/route.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <libgen.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-tgen_short_text tgen_text_of_digest(uint64_t digest) {
-    tgen_short_text hex;
-    snprintf(hex.text, sizeof hex.text, "%016" PRIx64, digest);
-    return hex;
-}
-
-json_t *tgen_digest_to_json(uint64_t digest) {
-    return json_string(tgen_text_of_digest(digest).text);
-}
-
-json_t *tgen_text_to_json(const char *text) {
-    json_t *string = json_string(text);
-    char *plain = string ? NULL : strdup(text);
-    for (char *c = plain; c && *c; c++)
-        *c = (unsigned char)*c < 0x80 ? *c : '?';
-    if (plain)
-        string = json_string(plain);
-    free(plain);
-    return string;
-}
-
-/* The path with its folder resolved, whether or not the file exists. False if the folder does not.
- */
-static bool resolve(const char *path, char resolved[2 * PATH_MAX]) {
-    char folder[PATH_MAX], name[PATH_MAX];
-    if (realpath(path, resolved))
-        return true;
-    snprintf(folder, sizeof folder, "%s", path);
-    snprintf(name, sizeof name, "%s", path);
-    if (!realpath(dirname(folder), resolved))
-        return false;
-    snprintf(resolved + strlen(resolved), PATH_MAX, "/%s", basename(name));
-    return true;
-}
-
-/* Whether `report` is the file `path`, one that is kept beside it, or one inside it. */
-static bool collides(const char *report, const char *path) {
-    static const char *const endings[] = {"", ".partial", ".progress", ".progress~"};
-    char other[2 * PATH_MAX];
-    if (!path || !resolve(path, other) || strncmp(report, other, strlen(other)) != 0)
-        return false;
-    const char *ending = report + strlen(other);
-    for (size_t i = 0; i < TGEN_COUNT_OF(endings); i++)
-        if (strcmp(ending, endings[i]) == 0)
-            return true;
-    return ending[0] == '/';
-}
-
-static bool ends_with(const char *text, const char *ending) {
-    return strlen(text) >= strlen(ending) &&
-           strcmp(text + strlen(text) - strlen(ending), ending) == 0;
-}
-
-/* By its beginning, since a killed run may have left only that. */
-static bool is_report(const char *path) {
-    static const char beginning[] = "{\n  \"version\": \"";
-    char head[sizeof beginning] = "";
-    FILE *file = fopen(path, "re");
-    bool matches =
-        file && fread(head, sizeof head - 1, 1, file) == 1 && strcmp(head, beginning) == 0;
-    if (file)
-        fclose(file);
-    return matches;
-}
-
-static tgen_status check_path(const tgen_options *options, tgen_error *err) {
-    const char *taken[] = {options->output, options->path, options->job, options->written_by};
-    char path[2 * PATH_MAX];
-    struct stat found;
-    if (strcmp(options->report, "-") == 0)
-        return tgen_refuse(err, "--report names a file; --json prints the report");
-    if (ends_with(options->report, ".tgen.json"))
-        return tgen_refuse(err, "--report %s: such names are kept for the records of outputs",
-                           options->report);
-    if (!resolve(options->report, path))
-        return tgen_refuse(err, "--report %s: its folder: %s", options->report, strerror(errno));
-    for (size_t i = 0; i < TGEN_COUNT_OF(taken); i++)
-        if (collides(path, taken[i]))
-            return tgen_refuse(err, "--report %s would overwrite %s", options->report, taken[i]);
-    bool exists = stat(options->report, &found) == 0;
-    if (exists && S_ISDIR(found.st_mode))
-        return tgen_refuse(err, "--report %s is a folder", options->report);
-    /* /dev/stderr may lead to a log, which is the user's own choice. */
-    if (exists && S_ISREG(found.st_mode) && found.st_size > 0 &&
-        strncmp(options->report, "/dev/std", strlen("/dev/std")) != 0 &&
-        !is_report(options->report))
-        return tgen_refuse(err,
-                           "--report %s exists and is no report: remove it, or choose another name",
-                           options->report);
-    if (access(exists ? options->report : dirname(path), W_OK) != 0)
-        return tgen_refuse(err, "--report %s: %s", options->report, strerror(errno));
-    return TGEN_OK;
-}
-
-tgen_status tgen_report_check(const tgen_run *run, tgen_error *err) {
-    if (!run->options->report)
-        return TGEN_OK;
-    return tgen_agree(run->comm, run->rank == 0 ? check_path(run->options, err) : TGEN_OK, err);
-}
 
 bool tgen_report_wanted(const tgen_run *run) { return run->options->json || run->options->report; }
 
@@ -124,8 +18,13 @@ static json_t *describe_rank(const tgen_run *run, uint64_t bytes) {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, HOST_NAME_MAX);
     json_t *device = run->context ? tgen_text_to_json(tgen_context_device(run->context)) : NULL;
-    return json_pack("{si so so? s{so}}", "rank", run->rank, "host", tgen_text_to_json(host),
-                     "device", device, "share", "bytes", tgen_count_to_json(bytes));
+    const tgen_times *times = run->times;
+    return json_pack("{si so so? s{so} sf sf sf sf sf}", "rank", run->rank, "host",
+                     tgen_text_to_json(host), "device", device, "share", "bytes",
+                     tgen_count_to_json(bytes), "seconds", times->busy, "bytes_per_second",
+                     times->busy > 0 ? (double)bytes / times->busy : 0, "generating_seconds",
+                     times->generating, run->options->path ? "reading_seconds" : "writing_seconds",
+                     times->moving, "syncing_seconds", times->syncing);
 }
 
 tgen_status tgen_report_create(const tgen_run *run, tgen_status outcome, uint64_t bytes,
@@ -144,8 +43,8 @@ tgen_status tgen_report_create(const tgen_run *run, tgen_status outcome, uint64_
 
 static json_t *describe_array(const tgen_array *array, const uint64_t *digest) {
     return json_pack("{ss so ss so so*}", "name", array->name, "shape",
-                     tgen_counts_to_json(array->shape, array->ndim), "dtype", array->dtype->name,
-                     "bytes", tgen_count_to_json(array->bytes), "digest",
+                     tgen_counts_to_json(array->shape, tgen_shown_ndim(array)), "dtype",
+                     array->dtype->name, "bytes", tgen_count_to_json(array->bytes), "digest",
                      digest ? tgen_digest_to_json(*digest) : NULL);
 }
 
@@ -179,7 +78,7 @@ void tgen_report_add_tensors(json_t *report, const tgen_recipe *recipe, const ui
     json_object_set_new(report, "bytes", tgen_count_to_json(recipe->bytes));
     if (digests)
         json_object_set_new(report, "digest",
-                            tgen_digest_to_json(tgen_digest_of_run(recipe, digests)));
+                            tgen_digest_to_json(tgen_recipe_digest(recipe, digests)));
     json_object_set_new(report, "tensors", tensors);
 }
 
@@ -187,39 +86,38 @@ void tgen_report_add_output(json_t *report, const char *path, const tgen_format 
     if (report && path)
         json_object_set_new(report, "file", tgen_text_to_json(path));
     if (report && format)
-        json_object_set_new(report, "format", json_string(tgen_format_name(format)));
+        json_object_set_new(report, "format", json_string(format->name));
 }
 
-/* In the notation of --slice. */
-static json_t *describe_box(int ndim, const tgen_box *box) {
-    char text[TGEN_MAX_AXES * 42 + 1] = "";
-    for (int axis = 0, used = 0; axis < ndim; axis++)
-        used += snprintf(text + used, sizeof text - (size_t)used, "%s%" PRIu64 ":%" PRIu64,
-                         axis ? "," : "", box->start[axis], box->start[axis] + box->count[axis]);
-    return json_string(text);
-}
-
-void tgen_report_add_plan(json_t *report, const tgen_plan *plan) {
-    if (!report)
+void tgen_report_add_work(json_t *report, const tgen_work *work) {
+    const tgen_plan *plan = &work->plan;
+    if (!report || plan->array_count == 0)
         return;
-    json_object_set_new(report, "plan", tgen_plan_to_json(plan));
-    if (plan->turn_bytes || plan->array_count == 0)
-        return;
+    json_object_set_new(report, "plan", tgen_work_to_json(work));
     size_t largest = 0, row;
     for (size_t i = 1; i < plan->array_count; i++)
         if (plan->arrays[i]->bytes > plan->arrays[largest]->bytes)
             largest = i;
-    const tgen_array *array = plan->arrays[largest];
     json_t *entry;
-    json_array_foreach (json_object_get(report, "per_rank"), row, entry) {
+    json_array_foreach (work->shards.turn_bytes ? NULL : json_object_get(report, "per_rank"), row,
+                        entry) {
         int rank = (int)json_integer_value(json_object_get(entry, "rank"));
-        json_t *share = json_object_get(entry, "share"), *blocks = json_array();
-        tgen_cursor cursor = tgen_cursor_at(plan, rank, largest);
-        for (tgen_box box; tgen_cursor_next(&cursor, UINT64_MAX, &box);)
-            json_array_append_new(blocks, describe_box(array->ndim, &box));
-        json_object_set_new(share, "array", json_string(array->name));
-        json_object_set_new(share, "blocks", blocks);
+        json_t *share = json_object_get(entry, "share");
+        json_object_set_new(share, "array", json_string(plan->arrays[largest]->name));
+        json_object_set_new(share, "blocks",
+                            rank < plan->ranks ? tgen_work_list_blocks(work, rank, largest)
+                                               : json_array());
     }
+}
+
+void tgen_report_add_target(json_t *report, const tgen_target *target, int straggler) {
+    double seconds = json_real_value(json_object_get(report, "seconds"));
+    json_object_set_new(report, "resumed_bytes", tgen_count_to_json(target->resumed_bytes));
+    json_object_set_new(report, "straggler", straggler < 0 ? json_null() : json_integer(straggler));
+    if (report && target->files)
+        json_object_set_new(report, "files_per_second", json_real((double)target->files / seconds));
+    if (target->route.transport)
+        json_object_set_new(report, "io", tgen_route_to_json(&target->route, target->hints_taken));
 }
 
 static bool print_json(const json_t *report, FILE *stream) {
@@ -253,13 +151,44 @@ tgen_status tgen_report_conclude(const tgen_run *run, json_t *report, tgen_statu
     return status == TGEN_OK ? outcome : status;
 }
 
-void tgen_report_summary(const tgen_run *run, const char *verb, const char *what, uint64_t bytes,
-                         uint64_t digest) {
+/* Collective. The rank that was at work far longer than the mean of the others, or -1. */
+static int find_straggler(const tgen_run *run, tgen_error *remark) {
+    const double microsecond = 1e-6, least_gap = 1, least_ratio = 1.25;
+    const tgen_times *times = run->times;
+    uint64_t mine = (uint64_t)(times->busy / microsecond), longest = tgen_largest(run->comm, mine);
+    double others =
+        (double)(tgen_total(run->comm, mine) - longest) * microsecond / (run->ranks - 1);
+    double seconds = (double)longest * microsecond;
+    if (run->ranks == 1 || seconds < others + least_gap || seconds < others * least_ratio)
+        return -1;
+    int rank = (int)tgen_largest(run->comm, mine == longest ? (uint64_t)run->rank : 0);
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, HOST_NAME_MAX);
+    tgen_error_set(remark,
+                   "; straggler: rank %d on %s took %.1f s (generating %.1f, %s %.1f, syncing "
+                   "%.1f), and the others %.1f s",
+                   rank, host, seconds, times->generating,
+                   run->options->path ? "reading" : "writing", times->moving, times->syncing,
+                   others);
+    MPI_Bcast(remark->message, sizeof remark->message, MPI_CHAR, rank, run->comm);
+    return rank;
+}
+
+int tgen_report_summary(const tgen_target *target, const char *verb) {
+    const tgen_run *run = target->run;
     double seconds = tgen_seconds() - run->began;
-    tgen_run_say(run, "%s %s: %s in %.2f s (%s/s) on %d rank%s, digest %s", verb, what,
-                 tgen_text_of_size(bytes).text, seconds,
-                 tgen_text_of_size((uint64_t)((double)bytes / seconds)).text, run->ranks,
-                 run->ranks == 1 ? "" : "s", tgen_text_of_digest(digest).text);
+    uint64_t bytes = target->bytes - target->resumed_bytes;
+    tgen_error straggler = {""}, files = {""};
+    int rank = find_straggler(run, &straggler);
+    if (target->files)
+        tgen_error_set(&files, ", %.*f files/s", (double)target->files < 10 * seconds,
+                       (double)target->files / seconds);
+    tgen_run_say(run, "%s %s: %s in %.2f s (%s/s%s) on %d rank%s, digest %s%s", verb,
+                 target->title.text, tgen_text_of_size(bytes).text, seconds,
+                 tgen_text_of_size((uint64_t)((double)bytes / seconds)).text, files.message,
+                 run->ranks, run->ranks == 1 ? "" : "s", tgen_text_of_digest(target->digest).text,
+                 straggler.message);
+    return rank;
 }
 
 tgen_status tgen_report_expect(const tgen_run *run, uint64_t digest, tgen_error *err) {

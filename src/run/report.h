@@ -2,12 +2,17 @@
 #ifndef TGEN_RUN_REPORT_H
 #define TGEN_RUN_REPORT_H
 
-#include "base/text.h"
-#include "run/plan.h"
-#include "run/run.h"
+#include "run/target.h"
+#include "run/work.h"
 
 /* Agreed. Refuses, before the work, a --report that cannot be written or would replace an input. */
 tgen_status tgen_report_check(const tgen_run *run, tgen_error *err);
+
+/* For rank 0. The report's path relative to an output that it lies in; else empty. */
+tgen_path tgen_report_name_in(const tgen_run *run, const char *output);
+
+/* Refuses one inside an output that may hold no other files. */
+tgen_status tgen_report_check_outside(const tgen_run *run, const char *output, tgen_error *err);
 
 /* Whether --json or --report was given. If not, there is no need to make a report. */
 bool tgen_report_wanted(const tgen_run *run);
@@ -27,7 +32,10 @@ void tgen_report_add_tensors(json_t *report, const tgen_recipe *recipe, const ui
 void tgen_report_add_output(json_t *report, const char *path, const tgen_format *format);
 
 /* Adds the plan, and to each rank's share its blocks of the largest array. As above. */
-void tgen_report_add_plan(json_t *report, const tgen_plan *plan);
+void tgen_report_add_work(json_t *report, const tgen_work *work);
+
+/* Adds "resumed_bytes", "straggler", "io" and a set's "files_per_second". As above. */
+void tgen_report_add_target(json_t *report, const tgen_target *target, int straggler);
 
 /* Agreed. Prints the report for --json, saves it for --report, and frees it. */
 tgen_status tgen_report_emit(const tgen_run *run, json_t *report, tgen_error *err);
@@ -37,17 +45,11 @@ tgen_status tgen_report_emit(const tgen_run *run, json_t *report, tgen_error *er
 tgen_status tgen_report_conclude(const tgen_run *run, json_t *report, tgen_status outcome,
                                  tgen_error *err);
 
-/* Says "VERB WHAT: 4.00 GiB in 2.1 s (1.90 GiB/s) on 4 ranks, digest ...". */
-void tgen_report_summary(const tgen_run *run, const char *verb, const char *what, uint64_t bytes,
-                         uint64_t digest);
+/* Collective. Says "VERB TITLE: 4.00 GiB in 2.1 s (1.90 GiB/s) on 4 ranks, digest ...". It names a
+ * straggler, and gives its rank or -1. */
+int tgen_report_summary(const tgen_target *target, const char *verb);
 
 /* TGEN_DATA_DIFFER if --expect names another digest. */
 tgen_status tgen_report_expect(const tgen_run *run, uint64_t digest, tgen_error *err);
-
-tgen_short_text tgen_text_of_digest(uint64_t digest); /* 16 hex digits */
-json_t *tgen_digest_to_json(uint64_t digest);
-
-/* Any bytes, such as a path, as a JSON string: what is not UTF-8 becomes '?'. */
-json_t *tgen_text_to_json(const char *text);
 
 #endif

@@ -1,90 +1,138 @@
 #include "run/ring.h"
 
-#include "base/size.h"
 #include "library/context.h"
-#include "run/trust.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_SLOTS = 4, RING_BYTES = 64 << 20 };
+enum { SPARE_SLOTS = 2, MAX_SLOTS = TGEN_MAX_WORKERS + SPARE_SLOTS, RING_BYTES = 96 << 20 };
+
+typedef struct {
+    tgen_ring *ring;
+    int worker; /* -1 for the one that fills */
+    pthread_t id;
+} helper;
 
 struct tgen_ring {
     tgen_context *context;
+    tgen_times *times;
     tgen_slab slots[MAX_SLOTS];
     void *buffers[MAX_SLOTS];
     uint64_t buffer_bytes;
     size_t depth; /* slots in use */
+    helper helpers[1 + TGEN_MAX_WORKERS];
+    int helper_count;
+    tgen_ring_order order;
 
     /* These belong to whichever thread fills. */
-    tgen_ring_order order;
+    tgen_renderer *renderer;
     tgen_cursor cursor;
-    size_t unchecked; /* the first array that the device has not been checked on */
-    json_t *checks;   /* the tally of tgen_trust_needs_check */
-    tgen_status status;
-    tgen_error error;
+    tgen_shard_cursor shard_cursor;
+    tgen_status fill_status;
+    tgen_error fill_error;
 
-    pthread_t thread;
-    bool has_thread;
     pthread_mutex_t mutex; /* guards the rest */
     pthread_cond_t changed;
-    uint64_t filled, dropped;
-    bool ended;   /* no more slabs will come; `status` says why */
+    uint64_t filled, begun, dropped; /* slabs; `begun` counts those that threads began to take */
+    bool taken[MAX_SLOTS];
+    bool ended;   /* no more slabs will come; `fill_status` says why */
     bool wanted;  /* the thread is to fill */
     bool filling; /* and is doing so just now */
+    int takers;   /* threads that are to take */
+    int taking;   /* and are doing so */
+    double taking_since;
+    tgen_status take_status;
+    tgen_error take_error;
     bool closing;
 };
 
-static bool find_box(tgen_ring *ring, tgen_slab *slab) {
+static bool fill_block(tgen_ring *ring, tgen_slab *slab) {
     const tgen_ring_order *order = &ring->order;
-    while (ring->cursor.array < order->plan->array_count) {
+    const tgen_plan *plan = &order->work->plan;
+    for (;; ring->cursor = tgen_cursor_at(plan, order->rank, slab->stage + 1)) {
+        if (ring->cursor.array >= plan->array_count)
+            return false;
         slab->from = ring->cursor;
-        slab->array = ring->cursor.array;
+        slab->stage = ring->cursor.array;
         if (tgen_cursor_next(&ring->cursor, order->slab_bytes, &slab->box))
-            return true;
-        ring->cursor = tgen_cursor_at(order->plan, order->rank, slab->array + 1);
+            break;
     }
-    return false;
+    const tgen_array *array = plan->arrays[slab->stage];
+    uint64_t bytes = tgen_box_bytes(array, &slab->box);
+    tgen_term term = {.array = slab->stage};
+    tgen_outcome_clear(&slab->outcome);
+    slab->range = (tgen_range){0};
+    ring->fill_status = tgen_fill_host(ring->context, array, slab->box.start, slab->box.count,
+                                       slab->data, bytes, &term.digest, &ring->fill_error);
+    if (ring->fill_status == TGEN_OK && !tgen_outcome_add(&slab->outcome, term, bytes))
+        ring->fill_status = tgen_no_memory(&ring->fill_error);
+    return ring->fill_status == TGEN_OK;
 }
 
-/* Fills the slot that follows the newest. False at the plan's end, or on a failure. */
-static bool fill_slot(tgen_ring *ring, size_t slot) {
-    tgen_slab *slab = &ring->slots[slot];
-    if (!find_box(ring, slab))
+static bool fill_range(tgen_ring *ring, tgen_slab *slab) {
+    const tgen_work *work = ring->order.work;
+    if (!tgen_shard_next(&ring->shard_cursor, ring->order.slab_bytes, &slab->range))
         return false;
-    const tgen_array *array = ring->order.plan->arrays[slab->array];
-    slab->bytes = tgen_box_bytes(array, &slab->box);
-    slab->data = ring->order.store ? ring->buffers[slot] : NULL;
-    if (!ring->order.trusted && slab->array >= ring->unchecked &&
-        tgen_trust_needs_check(ring->checks, array))
-        ring->status = tgen_context_check(ring->context, array, &ring->error);
-    ring->unchecked = slab->array + 1;
-    if (ring->status == TGEN_OK)
-        ring->status = tgen_fill_host(ring->context, array, slab->box.start, slab->box.count,
-                                      slab->data, slab->bytes, &slab->digest, &ring->error);
-    return ring->status == TGEN_OK;
+    slab->stage = ring->shard_cursor.entered - 1;
+    slab->rest = (tgen_range){slab->range.begin, ring->shard_cursor.window.end};
+    if (work->whole_items)
+        slab->range = (tgen_range){tgen_layout_snap(work->layout, slab->range.begin),
+                                   tgen_layout_snap(work->layout, slab->range.end)};
+    ring->fill_status =
+        tgen_render(ring->renderer, slab->range, slab->data, &slab->outcome, &ring->fill_error);
+    return ring->fill_status == TGEN_OK;
 }
 
-/* Called with the mutex held, which it gives up meanwhile. */
-static void produce(tgen_ring *ring) {
+/* This and the next are called with the mutex held, which they give up meanwhile. */
+static void fill_next(tgen_ring *ring) {
     size_t slot = ring->filled % ring->depth;
+    tgen_slab *slab = &ring->slots[slot];
     ring->filling = true;
     pthread_mutex_unlock(&ring->mutex);
-    bool made = fill_slot(ring, slot);
+    double began = tgen_seconds();
+    slab->data = ring->order.take ? ring->buffers[slot] : NULL;
+    bool made = ring->order.work->layout ? fill_range(ring, slab) : fill_block(ring, slab);
+    ring->times->generating += tgen_seconds() - began;
     pthread_mutex_lock(&ring->mutex);
-    ring->filling = false;
+    ring->filling = ring->taken[slot] = false;
     ring->filled += made;
     ring->ended = !made;
 }
 
-static void *fill_ahead(void *argument) {
-    tgen_ring *ring = argument;
+static void take_next(tgen_ring *ring, int worker) {
+    size_t slot = ring->begun++ % ring->depth;
+    const tgen_slab *slab = &ring->slots[slot];
+    if (ring->taking++ == 0)
+        ring->taking_since = tgen_seconds();
+    pthread_mutex_unlock(&ring->mutex);
+    tgen_error cause;
+    tgen_status status = ring->order.take
+                             ? ring->order.take(ring->order.self, worker, slab->stage, slab, &cause)
+                             : TGEN_OK;
+    pthread_mutex_lock(&ring->mutex);
+    if (--ring->taking == 0)
+        ring->times->moving += tgen_seconds() - ring->taking_since;
+    ring->taken[slot] = status == TGEN_OK;
+    if (status != TGEN_OK && ring->take_status == TGEN_OK) {
+        ring->take_status = status;
+        ring->take_error = cause;
+    }
+}
+
+static void *help(void *argument) {
+    const helper *self = argument;
+    tgen_ring *ring = self->ring;
     pthread_mutex_lock(&ring->mutex);
     while (!ring->closing) {
-        if (ring->wanted && !ring->ended && ring->filled - ring->dropped < ring->depth) {
-            produce(ring);
-            pthread_cond_signal(&ring->changed);
+        if (self->worker < 0 && ring->wanted && !ring->ended &&
+            ring->filled - ring->dropped < ring->depth) {
+            fill_next(ring);
+            pthread_cond_broadcast(&ring->changed);
+        } else if (self->worker >= 0 && self->worker < ring->takers && ring->begun < ring->filled &&
+                   ring->take_status == TGEN_OK) {
+            take_next(ring, self->worker);
+            pthread_cond_broadcast(&ring->changed);
         } else {
             pthread_cond_wait(&ring->changed, &ring->mutex);
         }
@@ -93,14 +141,16 @@ static void *fill_ahead(void *argument) {
     return NULL;
 }
 
-tgen_ring *tgen_ring_create(tgen_context *context) {
+tgen_ring *tgen_ring_create(tgen_context *context, tgen_times *times) {
     tgen_ring *ring = calloc(1, sizeof *ring);
-    if (ring) {
-        ring->context = context;
-        ring->checks = json_object(); /* without it, every array is checked */
-        pthread_mutex_init(&ring->mutex, NULL);
-        pthread_cond_init(&ring->changed, NULL);
+    if (!ring || !(ring->renderer = tgen_renderer_create(context))) {
+        free(ring);
+        return NULL;
     }
+    ring->context = context;
+    ring->times = times;
+    pthread_mutex_init(&ring->mutex, NULL);
+    pthread_cond_init(&ring->changed, NULL);
     return ring;
 }
 
@@ -115,29 +165,35 @@ static void release_buffers(tgen_ring *ring) {
 void tgen_ring_free(tgen_ring *ring) {
     if (!ring)
         return;
-    if (ring->has_thread) {
-        pthread_mutex_lock(&ring->mutex);
-        ring->closing = true;
-        pthread_cond_signal(&ring->changed);
-        pthread_mutex_unlock(&ring->mutex);
-        pthread_join(ring->thread, NULL);
-    }
+    pthread_mutex_lock(&ring->mutex);
+    ring->closing = true;
+    pthread_cond_broadcast(&ring->changed);
+    pthread_mutex_unlock(&ring->mutex);
+    for (int i = 0; i < ring->helper_count; i++)
+        pthread_join(ring->helpers[i].id, NULL);
     release_buffers(ring);
+    for (size_t slot = 0; slot < MAX_SLOTS; slot++)
+        free(ring->slots[slot].outcome.terms);
+    tgen_renderer_free(ring->renderer);
     pthread_cond_destroy(&ring->changed);
     pthread_mutex_destroy(&ring->mutex);
-    json_decref(ring->checks);
     free(ring);
 }
 
 static tgen_status provide_buffers(tgen_ring *ring, tgen_error *err) {
-    const tgen_ring_order *order = &ring->order;
-    uint64_t bytes = tgen_plan_largest_slab(order->plan, order->slab_bytes);
+    tgen_ring_order *order = &ring->order;
+    const tgen_work *work = order->work;
+    uint64_t bytes = work->layout ? tgen_max(order->slab_bytes,
+                                             tgen_max(work->shards.unit, work->shards.turn_bytes)) +
+                                        TGEN_WIDEST_ITEM
+                                  : tgen_plan_largest_slab(&work->plan, order->slab_bytes);
     if (bytes > ring->buffer_bytes) {
         release_buffers(ring);
         ring->buffer_bytes = bytes;
     }
     if (order->ahead)
-        ring->depth = tgen_max(2, tgen_min(MAX_SLOTS, RING_BYTES / ring->buffer_bytes));
+        ring->depth = tgen_max(2, tgen_min(tgen_max(2, (uint64_t)order->takers) + SPARE_SLOTS,
+                                           RING_BYTES / ring->buffer_bytes));
     for (size_t slot = 0; slot < ring->depth; slot++) {
         if (!ring->buffers[slot])
             ring->buffers[slot] = tgen_context_alloc(ring->context, ring->buffer_bytes);
@@ -147,31 +203,55 @@ static tgen_status provide_buffers(tgen_ring *ring, tgen_error *err) {
     return TGEN_OK;
 }
 
-tgen_status tgen_ring_start(tgen_ring *ring, const tgen_ring_order *order, tgen_error *err) {
-    ring->order = *order;
-    ring->cursor = tgen_cursor_at(order->plan, order->rank, order->plan->first);
-    ring->unchecked = 0;
-    ring->status = TGEN_OK;
-    ring->depth = 1;
-    if (order->store && provide_buffers(ring, err) != TGEN_OK)
-        return TGEN_SYSTEM_FAILED;
-    if (order->ahead && !ring->has_thread) {
-        int failure = pthread_create(&ring->thread, NULL, fill_ahead, ring);
+static tgen_status provide_helpers(tgen_ring *ring, int count, tgen_error *err) {
+    for (; ring->helper_count < count; ring->helper_count++) {
+        helper *next = &ring->helpers[ring->helper_count];
+        *next = (helper){.ring = ring, .worker = ring->helper_count - 1};
+        int failure = pthread_create(&next->id, NULL, help, next);
         if (failure)
             return tgen_fail(err, "cannot start a thread: %s", strerror(failure));
-        ring->has_thread = true;
     }
-    pthread_mutex_lock(&ring->mutex);
-    ring->filled = ring->dropped = 0;
-    ring->ended = false;
-    ring->wanted = order->ahead;
-    if (ring->wanted)
-        pthread_cond_signal(&ring->changed);
-    pthread_mutex_unlock(&ring->mutex);
     return TGEN_OK;
 }
 
+tgen_status tgen_ring_start(tgen_ring *ring, const tgen_ring_order *order, tgen_error *err) {
+    const tgen_work *work = order->work;
+    ring->order = *order;
+    ring->order.takers = order->ahead && order->takers > 1
+                             ? (int)tgen_min((uint64_t)order->takers, TGEN_MAX_WORKERS)
+                             : 0;
+    ring->shard_cursor = (tgen_shard_cursor){.shards = &work->shards, .rank = order->rank};
+    if (!work->layout)
+        ring->cursor = tgen_cursor_at(&work->plan, order->rank, work->plan.first);
+    ring->fill_status = TGEN_OK;
+    ring->depth = 1;
+    tgen_status status =
+        work->layout ? tgen_renderer_start(ring->renderer, work->layout, work->crcs, err) : TGEN_OK;
+    if (status == TGEN_OK && order->take)
+        status = provide_buffers(ring, err);
+    if (status == TGEN_OK && order->ahead)
+        status = provide_helpers(ring, 1 + ring->order.takers, err);
+    pthread_mutex_lock(&ring->mutex);
+    ring->filled = ring->begun = ring->dropped = 0;
+    ring->take_status = TGEN_OK;
+    ring->ended = false;
+    ring->wanted = order->ahead && status == TGEN_OK;
+    if (ring->wanted)
+        pthread_cond_broadcast(&ring->changed);
+    pthread_mutex_unlock(&ring->mutex);
+    return status;
+}
+
+void tgen_ring_pause(tgen_ring *ring) {
+    pthread_mutex_lock(&ring->mutex);
+    ring->takers = 0;
+    while (ring->taking)
+        pthread_cond_wait(&ring->changed, &ring->mutex);
+    pthread_mutex_unlock(&ring->mutex);
+}
+
 void tgen_ring_halt(tgen_ring *ring) {
+    tgen_ring_pause(ring);
     pthread_mutex_lock(&ring->mutex);
     ring->wanted = false;
     while (ring->filling)
@@ -185,20 +265,39 @@ tgen_status tgen_ring_peek(tgen_ring *ring, const tgen_slab **slab, tgen_error *
         if (ring->wanted)
             pthread_cond_wait(&ring->changed, &ring->mutex);
         else
-            produce(ring);
+            fill_next(ring);
     }
     *slab = ring->filled > ring->dropped ? &ring->slots[ring->dropped % ring->depth] : NULL;
     pthread_mutex_unlock(&ring->mutex);
-    if (*slab || ring->status == TGEN_OK)
+    if (*slab || ring->fill_status == TGEN_OK)
         return TGEN_OK;
-    *err = ring->error;
-    return ring->status;
+    *err = ring->fill_error;
+    return ring->fill_status;
+}
+
+tgen_status tgen_ring_take(tgen_ring *ring, tgen_error *err) {
+    pthread_mutex_lock(&ring->mutex);
+    if (ring->takers != ring->order.takers) {
+        ring->takers = ring->order.takers;
+        pthread_cond_broadcast(&ring->changed);
+    }
+    while (!ring->taken[ring->dropped % ring->depth] && ring->take_status == TGEN_OK) {
+        if (ring->takers)
+            pthread_cond_wait(&ring->changed, &ring->mutex);
+        else
+            take_next(ring, 0);
+    }
+    tgen_status status = ring->take_status;
+    if (status != TGEN_OK)
+        *err = ring->take_error;
+    pthread_mutex_unlock(&ring->mutex);
+    return status;
 }
 
 void tgen_ring_drop(tgen_ring *ring) {
     pthread_mutex_lock(&ring->mutex);
     ring->dropped++;
     if (ring->wanted)
-        pthread_cond_signal(&ring->changed);
+        pthread_cond_broadcast(&ring->changed);
     pthread_mutex_unlock(&ring->mutex);
 }

@@ -2,22 +2,31 @@
 #ifndef TGEN_RUN_RUN_H
 #define TGEN_RUN_RUN_H
 
-#include "cli/options.h"
-#include "io/io.h"
+#include "io/format/format.h"
+#include "parallel/world.h"
 #include "recipe/recipe.h"
-#include "run/world.h"
+#include "run/options.h"
+
+/* A rank's seconds. The first three can overlap, and `busy` leaves out waiting for other ranks. */
+typedef struct {
+    double generating, moving, syncing, busy;
+} tgen_times;
 
 typedef struct tgen_run {
     const tgen_options *options;
     MPI_Comm comm;    /* all ranks, for agreeing */
     MPI_Comm io_comm; /* all ranks again, for shared files: a rank may get stuck on this one */
+    MPI_Comm node;    /* those that share this one's memory and page cache */
     int rank, ranks;
+    bool across_nodes;
     double began; /* by tgen_seconds, once MPI had started */
+    tgen_times *times;
 
     bool small_pieces; /* set by tgen_run_expect */
 
     /* Set by tgen_run_open_device. */
     tgen_context *context;
+    struct tgen_ring *ring;
     bool on_gpu;
     int cores;      /* this rank's part of the node's */
     int threads;    /* that generate on the CPU */
@@ -36,14 +45,17 @@ void tgen_run_expect(tgen_run *run, uint64_t pieces, uint64_t bytes);
  * are left to threads that read or write, of which the command can use `io_threads`. */
 tgen_status tgen_run_open_device(tgen_run *run, int io_threads, tgen_error *err);
 
-/* Agreed. The recipe of --job, --set and the flags. Rank 0 alone reads files, and shows notes. */
-tgen_status tgen_run_build_recipe(const tgen_run *run, tgen_recipe **recipe, tgen_error *err);
-
 /* Agreed. Makes the pass over each tensor that `tensor_scale: auto` needs. */
 tgen_status tgen_run_settle_scales(const tgen_run *run, tgen_recipe *recipe, tgen_error *err);
 
-/* What the options ask of a file. `interleaved` is what `--aggregate auto` comes to. */
-tgen_io_options tgen_run_io_options(const tgen_run *run, bool interleaved);
+/* What --chunks, --deflate and --align ask for. */
+tgen_storage tgen_run_storage(const tgen_run *run);
+
+/* The bytes of all ranks between two checkpoints. */
+uint64_t tgen_run_checkpoint_bytes(const tgen_run *run);
+
+/* Counts the time since `began` as spent on syncing. */
+void tgen_run_count_sync(const tgen_run *run, double began);
 
 /* Whether this rank tells the user how things go: rank 0 does, unless --quiet. */
 bool tgen_run_speaks(const tgen_run *run);

@@ -3,10 +3,10 @@
  * such switch.
  *
  * FAULT names the fault, and FAULTY_RANK the one rank that has it. */
-#include "io/io.h"
+#include "io/output/file.h"
 #include "library/context.h"
-#include "run/stop.h"
-#include "run/world.h"
+#include "parallel/stop.h"
+#include "parallel/world.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The JSON at the head of a safetensors file, in a sidecar or npz entry, and in a manifest. */
 #include "check.h"
 #include "dataset/manifest.h"
-#include "io/record.h"
+#include "io/format/record.h"
 
 #include <stdlib.h>
 

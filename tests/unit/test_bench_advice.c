@@ -31,15 +31,15 @@ static void test_device(void **state) {
 
 static void test_writing(void **state) {
     (void)state;
-    tgen_benchmark bench = {.plan.grid = {2, {4, 1}}};
+    tgen_benchmark bench = {.work.plan.grid = {2, {4, 1}}};
     expect_advice(&bench, TGEN_STAGE_WRITE, far_from_limit, false, "--slab");
-    bench.output.options.aggregate = true;
+    bench.route.two_phase = true;
     expect_advice(&bench, TGEN_STAGE_WRITE, far_from_limit, false, "--aggregate off");
-    bench.output.options.chunk_ndim = 2;
+    bench.output.storage.chunk_ndim = 2;
     expect_advice(&bench, TGEN_STAGE_WRITE, far_from_limit, false, "--chunks");
-    bench.plan.grid = (tgen_extents){2, {1, 4}};
+    bench.work.plan.grid = (tgen_extents){2, {1, 4}};
     expect_advice(&bench, TGEN_STAGE_WRITE, far_from_limit, false, "--grid");
-    bench.output.options.deflate = 1;
+    bench.output.storage.deflate = 1;
     expect_advice(&bench, TGEN_STAGE_WRITE, far_from_limit, false, "--deflate");
     expect_advice(&bench, TGEN_STAGE_WRITE, near_limit, false, "file system is the limit");
 }

@@ -24,30 +24,79 @@ static int free_recipe(void **state) {
 
 static bool select_files(const tgen_recipe *recipe, const char *text, tgen_selection *selection) {
     json_t *list = json_loads(text, 0, NULL);
-    bool valid = tgen_selection_from_json(list, recipe->files, selection);
+    *selection = (tgen_selection){.files = recipe->files};
+    bool valid = tgen_ranges_from_json(list, FILES, &selection->ranges);
     json_decref(list);
     return valid;
 }
 
+static tgen_deal deal_of(const tgen_selection *selection, int ranks) {
+    return (tgen_deal){selection, tgen_selection_count(selection, TGEN_ALL_FILES),
+                       tgen_selection_bytes(selection, TGEN_ALL_FILES, UINT64_MAX), ranks, true};
+}
+
 static void check_shares(const tgen_selection *selection, int ranks) {
     int takers[FILES] = {0};
-    tgen_share whole = tgen_share_whole(selection);
-    uint64_t even = (whole.bytes + whole.files * tgen_file_weight(0)) / (uint64_t)ranks;
+    tgen_deal deal = deal_of(selection, ranks);
+    uint64_t even = (deal.bytes + deal.files * tgen_file_weight(0)) / (uint64_t)ranks;
     for (int rank = 0; rank < ranks; rank++) {
-        tgen_share share = tgen_share_of_rank(selection, &whole, rank, ranks);
         tgen_walk walk;
-        tgen_walk_start(&walk, selection, share.window);
+        tgen_walk_start(&walk, selection, tgen_share_of_rank(&deal, rank).window);
         uint64_t weight = 0;
         for (uint64_t file, bytes, alone; tgen_walk_next(&walk, &file, &bytes); takers[file]++) {
             tgen_fileset_bytes(selection->files, file, 1, &alone);
             assert_int_equal(bytes, alone);
             weight += tgen_file_weight(bytes);
         }
-        assert_int_equal(weight, share.bytes + share.files * tgen_file_weight(0));
         assert_true(llabs((long long)(weight - even)) <= (long long)tgen_file_weight(LARGEST));
     }
     for (uint64_t file = 0; file < FILES; file++)
-        assert_int_equal(takers[file], tgen_selection_has(selection, file));
+        assert_int_equal(takers[file], tgen_ranges_have(&selection->ranges, file));
+}
+
+/* The shares follow each other through all files and, where `all_work`, through all ranks. */
+static void check_deal(uint64_t files, uint64_t bytes, int ranks, bool all_work) {
+    char job[256];
+    tgen_recipe *recipe;
+    json_t *json = json_pack("{si si s{sI} s{s{s[I] ss}}}", "stream_version", 1, "format_version",
+                             1, "files", "count", (json_int_t)files, "tensors", "x", "dims",
+                             (json_int_t)bytes, "dtype", "u8");
+    assert_int_equal(tgen_recipe_load(job, json_dumpb(json, job, sizeof job, 0), &recipe, NULL),
+                     TGEN_OK);
+    json_decref(json);
+    tgen_range range;
+    tgen_selection all = tgen_select_all(recipe->files, &range);
+    tgen_deal deal = deal_of(&all, ranks);
+    tgen_dealer dealer;
+    tgen_dealer_start(&dealer, &deal);
+    uint64_t reached = 0;
+    int next_rank = 0;
+    for (tgen_share share; tgen_dealer_next(&dealer, &share); reached = share.window.end) {
+        assert_int_equal(share.window.begin, reached);
+        assert_true(share.ranks > 0 &&
+                    (all_work ? share.rank == next_rank : share.rank >= next_rank));
+        /* No rank has more than twice the mean, or than one file. */
+        uint64_t load = (share.window.end - reached) * bytes / (uint64_t)share.ranks;
+        assert_in_range(load, 1,
+                        tgen_max(2 * (deal.bytes / (uint64_t)ranks), all_work ? 0 : bytes));
+        next_rank = share.rank + share.ranks;
+    }
+    assert_int_equal(reached, files);
+    assert_true(all_work ? next_rank == ranks : next_rank <= ranks);
+    tgen_recipe_free(recipe);
+}
+
+static void few_large_files_use_all_ranks_and_many_are_dealt_at_once(void **state) {
+    (void)state;
+    const int ranks[] = {3, 7, 4096, 65536};
+    for (size_t i = 0; i < TGEN_COUNT_OF(ranks); i++) {
+        for (uint64_t files = 1; files < 200; files += 1 + files / 3) {
+            check_deal(files, 2 << 20, ranks[i], true);
+            check_deal(files, UINT64_C(1) << 40, ranks[i], true);
+            check_deal(files, 4096, ranks[i], false);
+        }
+        check_deal(4000000000, 4096, ranks[i], true);
+    }
 }
 
 static void every_file_has_one_rank_and_bytes_are_even(void **state) {
@@ -59,7 +108,7 @@ static void every_file_has_one_rank_and_bytes_are_even(void **state) {
         assert_true(select_files(*state, lists[i], &selection));
         for (size_t j = 0; j < sizeof ranks / sizeof *ranks; j++)
             check_shares(&selection, ranks[j]);
-        free(selection.ranges);
+        free(selection.ranges.items);
     }
 }
 
@@ -69,12 +118,14 @@ static void bad_lists_are_refused(void **state) {
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++) {
         tgen_selection selection;
         assert_false(select_files(*state, lists[i], &selection));
-        free(selection.ranges);
+        free(selection.ranges.items);
     }
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_file_has_one_rank_and_bytes_are_even),
-                                       cmocka_unit_test(bad_lists_are_refused)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_file_has_one_rank_and_bytes_are_even),
+        cmocka_unit_test(few_large_files_use_all_ranks_and_many_are_dealt_at_once),
+        cmocka_unit_test(bad_lists_are_refused)};
     return cmocka_run_group_tests(tests, make_recipe, free_recipe);
 }

@@ -1,0 +1,189 @@
+/* HDF5, whose library decides the layout. This file reads, checks and stamps a header; one rank
+ * does that, through a serial driver. */
+#include "io/format/hdf5_support.h"
+#include "io/format/record.h"
+#include "recipe/recipe.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static hid_t open_root(tgen_handle *file, unsigned flags, const tgen_layout *hidden) {
+    tgen_hdf5_watch();
+    hid_t list = tgen_hdf5_access_list();
+    H5Pset_cache(list, 0, 0, 0, 1.0);
+    tgen_hdf5_use_handle(list, file, hidden);
+    hid_t root = H5Fopen("output", flags, list);
+    H5Pclose(list);
+    return root;
+}
+
+static bool read_digest(hid_t object, uint64_t *digest) {
+    char *text = tgen_hdf5_text(object, "digest");
+    bool valid = tgen_digest_parse(text, digest);
+    free(text);
+    return valid;
+}
+
+static tgen_status read_record(tgen_handle *file, tgen_record *record, tgen_error *err) {
+    hid_t root = open_root(file, H5F_ACC_RDONLY, NULL);
+    if (!tgen_hdf5_ok())
+        return tgen_hdf5_outcome(TGEN_DATA_DIFFER, "truncated or damaged", err);
+    long long version = tgen_hdf5_integer(root, "format_version");
+    record->recipe = tgen_hdf5_text(root, "recipe");
+    record->complete = tgen_hdf5_integer(root, "complete") == 1;
+    bool sound = read_digest(root, &record->digest) &&
+                 tgen_hdf5_integer(root, "stream_version") == TGEN_STREAM_VERSION;
+    H5Fclose(root);
+    tgen_status status = tgen_hdf5_outcome(TGEN_DATA_DIFFER, "truncated or damaged", err);
+    if (status == TGEN_OK && (!record->recipe || version < 0))
+        status = tgen_no_recipe(err);
+    if (status == TGEN_OK)
+        status = tgen_record_check_version(version, err);
+    if (status == TGEN_OK && !sound)
+        status = tgen_damaged(err, "its header is damaged: bad digest or stream_version");
+    return status;
+}
+
+static bool has_type_of(hid_t dataset, const tgen_array *array) {
+    hid_t found = H5Dget_type(dataset), wanted = tgen_hdf5_type(array);
+    char *name = tgen_hdf5_text(dataset, "dtype");
+    bool same = H5Tequal(found, wanted) > 0 && name && strcmp(name, array->dtype->name) == 0;
+    free(name);
+    H5Tclose(wanted);
+    H5Tclose(found);
+    return same;
+}
+
+static tgen_status check_shape(hid_t dataset, const tgen_array *array, tgen_error *err) {
+    hid_t space = H5Dget_space(dataset);
+    hsize_t shape[H5S_MAX_RANK];
+    uint64_t actual[H5S_MAX_RANK];
+    int ndim = H5Sget_simple_extent_dims(space, shape, NULL);
+    H5Sclose(space);
+    for (int axis = 0; axis < ndim; axis++)
+        actual[axis] = shape[axis];
+    json_t *found = tgen_counts_to_json(actual, ndim), *wanted = tgen_shape_json(array, 1);
+    tgen_status status = TGEN_OK;
+    if (!json_equal(found, wanted)) {
+        char *is = json_dumps(found, JSON_COMPACT), *should = json_dumps(wanted, JSON_COMPACT);
+        status = tgen_damaged(err, "the array '%s' has the shape %s, but its recipe gives %s",
+                              array->name, is ? is : "?", should ? should : "another");
+        free(is);
+        free(should);
+    }
+    json_decref(wanted);
+    json_decref(found);
+    return status;
+}
+
+/* Leaves the name of an attribute that is not as given in `self`. */
+static void expect_attribute(void *self, hid_t object, const char *name, hid_t type, hsize_t count,
+                             const void *values) {
+    unsigned char found[256 * sizeof(float)];
+    bool same = H5Aexists(object, name) > 0;
+    if (same) {
+        hid_t attribute = H5Aopen(object, name, H5P_DEFAULT);
+        hid_t own = H5Aget_type(attribute), space = H5Aget_space(attribute);
+        size_t points = tgen_max(count, 1), size = points * H5Tget_size(type);
+        same = H5Tequal(own, type) > 0 && H5Sget_simple_extent_ndims(space) == (count > 0) &&
+               H5Sget_simple_extent_npoints(space) == (hssize_t)points && size <= sizeof found &&
+               H5Aread(attribute, own, found) >= 0 && memcmp(found, values, size) == 0;
+        H5Sclose(space);
+        H5Tclose(own);
+        H5Aclose(attribute);
+    }
+    if (!same)
+        *(const char **)self = name;
+}
+
+static tgen_status survey_array(tgen_layout *layout, hid_t root, size_t index, uint64_t *digest,
+                                tgen_error *err) {
+    const tgen_array *array = layout->output.arrays[index];
+    hid_t dataset = tgen_hdf5_dataset(root, array);
+    if (!tgen_hdf5_ok()) {
+        tgen_status status =
+            tgen_hdf5_outcome(TGEN_DATA_DIFFER, "missing, truncated or damaged", err);
+        tgen_error_prefix(err, "the array '%s'", array->name);
+        return status;
+    }
+    tgen_status status = check_shape(dataset, array, err);
+    if (status == TGEN_OK && !has_type_of(dataset, array))
+        status = tgen_damaged(err, "the array '%s' does not have its recipe's type, %s",
+                              array->name, array->dtype->name);
+    const char *wrong = digest && !read_digest(dataset, digest) ? "digest" : NULL;
+    tgen_hdf5_describe_codes(dataset, array, expect_attribute, (void *)&wrong);
+    if (status == TGEN_OK && wrong)
+        status = tgen_damaged(err, "the attribute '%s' of the array '%s' is missing or altered",
+                              wrong, array->name);
+    if (status == TGEN_OK)
+        status = tgen_hdf5_map_dataset(layout, index, dataset, err);
+    H5Dclose(dataset);
+    return status == TGEN_OK ? tgen_hdf5_outcome(TGEN_DATA_DIFFER, "damaged", err) : status;
+}
+
+static tgen_status survey_file(tgen_layout *layout, tgen_handle *file, uint64_t *digests,
+                               const tgen_layout *hidden, tgen_error *err) {
+    hid_t root = open_root(file, H5F_ACC_RDONLY, hidden);
+    uint64_t size = tgen_hdf5_end();
+    tgen_status status = tgen_hdf5_outcome(TGEN_DATA_DIFFER, "truncated or damaged", err);
+    for (size_t i = 0; i < layout->output.array_count && status == TGEN_OK; i++)
+        status = survey_array(layout, root, i, digests ? &digests[i] : NULL, err);
+    H5Fclose(root);
+    return status == TGEN_OK ? tgen_hdf5_map_end(layout, size, err) : status;
+}
+
+/* A chunk index has no checksum, so it may put a chunk on top of the header. That shows when the
+ * header is read again with all the data blanked out. */
+static tgen_status survey(tgen_layout *layout, tgen_handle *file, uint64_t *digests,
+                          tgen_error *err) {
+    tgen_status status = survey_file(layout, file, digests, NULL, err);
+    if (status != TGEN_OK || layout->places || layout->found.deflate)
+        return status;
+    tgen_layout again = {.output = layout->output};
+    status = survey_file(&again, file, digests, layout, err);
+    tgen_layout_close(&again);
+    return status == TGEN_DATA_DIFFER
+               ? tgen_damaged(err, "its chunk index is damaged: a chunk lies in the header")
+               : status;
+}
+
+static bool update_digest(hid_t object, uint64_t digest) {
+    return tgen_hdf5_update(object, "digest", tgen_text_of_digest(digest).text, TGEN_DIGEST_DIGITS);
+}
+
+static tgen_status stamp(const tgen_layout *layout, tgen_handle *file, tgen_error *err) {
+    const tgen_record *record = layout->record;
+    hid_t root = open_root(file, H5F_ACC_RDWR, NULL);
+    bool stamped = true;
+    for (size_t i = 0; i < layout->output.array_count && tgen_hdf5_ok(); i++) {
+        hid_t dataset = tgen_hdf5_dataset(root, layout->output.arrays[i]);
+        stamped &= update_digest(dataset, record->digests[i]);
+        H5Dclose(dataset);
+    }
+    H5Fflush(root, H5F_SCOPE_LOCAL); /* so that the mark never lands before the digests */
+    stamped = stamped && tgen_hdf5_ok() && update_digest(root, record->digest) &&
+              tgen_hdf5_update(root, "complete", &(uint8_t){1}, 1);
+    H5Fclose(root);
+    tgen_status status = tgen_hdf5_outcome(TGEN_SYSTEM_FAILED, "cannot store the digests", err);
+    if (status == TGEN_OK && !stamped)
+        status = tgen_damaged(err, "another program rewrote its header, so it cannot be stamped");
+    return status;
+}
+
+static const tgen_library library = {.check = tgen_hdf5_check,
+                                     .create = tgen_hdf5_create,
+                                     .survey = survey,
+                                     .stamp = stamp,
+                                     .share = tgen_hdf5_map_share,
+                                     .start = tgen_hdf5_start,
+                                     .write = tgen_hdf5_write,
+                                     .read = tgen_hdf5_read,
+                                     .stop = tgen_hdf5_stop};
+
+const tgen_format tgen_hdf5 = {.name = "hdf5",
+                               .extensions = "hdf5 h5 hdf he5",
+                               .extent_at = tgen_hdf5_extent_at,
+                               .release = tgen_hdf5_map_free,
+                               .magic = "\211HDF\r\n\032\n",
+                               .read_record = read_record,
+                               .library = &library};

@@ -1,0 +1,204 @@
+/* Makes an HDF5 file's groups, datasets and attributes, and allocates all its data. One rank does
+ * this through a serial driver, where a failure cannot leave other ranks waiting. */
+#include "base/size.h"
+#include "io/format/hdf5_support.h"
+#include "io/format/record.h"
+#include "io/transport/paths.h"
+#include "recipe/recipe.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    PAGED_BYTES = 256 << 10, /* arrays from this size on begin on a page by default */
+    DEFAULT_CHUNK_BYTES = 1 << 20,
+    MAX_CHUNKS = 1 << 24, /* every collective write holds some tens of bytes for each chunk */
+    SMALL_CHUNK_BYTES = 1024,
+    MAX_SMALL_CHUNKS = 1 << 15, /* and some KiB for each that it touches */
+    FILE_OVERHEAD = 4096,
+    DATASET_OVERHEAD = 512,
+    CHUNK_OVERHEAD = 64
+};
+
+typedef struct {
+    hsize_t shape[TGEN_MAX_AXES];
+    uint64_t bytes, count; /* of one chunk, and of chunks; 0 for a contiguous array */
+} chunking;
+
+static chunking chunking_of(const tgen_array *array, const tgen_storage *options) {
+    bool given = options->chunk_ndim == array->ndim;
+    if (array->bytes == 0 || array->ndim == 0 || !(given || options->deflate))
+        return (chunking){0};
+    chunking chunks = {.bytes = array->item_bytes, .count = 1};
+    uint64_t budget = tgen_max(DEFAULT_CHUNK_BYTES, 2 * (array->bytes / MAX_CHUNKS));
+    for (int axis = array->ndim - 1; axis >= 0; axis--) {
+        uint64_t length = array->shape[axis];
+        uint64_t wanted = tgen_max(given ? options->chunks[axis] : budget / chunks.bytes, 1);
+        chunks.shape[axis] =
+            given ? tgen_min(wanted, length) : tgen_ceil_div(length, tgen_ceil_div(length, wanted));
+        chunks.bytes *= chunks.shape[axis];
+        chunks.count *= tgen_ceil_div(length, chunks.shape[axis]);
+    }
+    return chunks;
+}
+
+static tgen_status check_chunks(const tgen_array *array, const chunking *chunks, tgen_error *err) {
+    if (chunks->bytes > UINT32_MAX)
+        return tgen_refuse(err, "a chunk of '%s' has %" PRIu64 " bytes, and must be under 4 GiB",
+                           array->name, chunks->bytes);
+    if (chunks->count > (chunks->bytes < SMALL_CHUNK_BYTES ? MAX_SMALL_CHUNKS : MAX_CHUNKS))
+        return tgen_refuse(err,
+                           "'%s' would have %" PRIu64 " chunks, but the limit is %d, or %d if they "
+                           "are under %d bytes: choose larger --chunks",
+                           array->name, chunks->count, MAX_CHUNKS, MAX_SMALL_CHUNKS,
+                           SMALL_CHUNK_BYTES);
+    return TGEN_OK;
+}
+
+static uint64_t metadata_bytes(const tgen_array *array, const chunking *chunks) {
+    return DATASET_OVERHEAD + 2 * strlen(array->name) + chunks->count * CHUNK_OVERHEAD +
+           (chunks->count ? TGEN_PAGE : 0) +
+           (tgen_hdf5_has_decode_table(array) ? sizeof(float) << array->dtype->bits : 0);
+}
+
+/* The bytes that an array takes beyond its own: chunks that overhang its edge, and alignment. */
+static bool padding_bytes(const tgen_array *array, const chunking *chunks, uint64_t align,
+                          uint64_t *padding) {
+    uint64_t block = chunks->count ? chunks->bytes : array->bytes;
+    if (align && block >= tgen_min(align, TGEN_PAGE) && !tgen_size_add(block, align, &block))
+        return false;
+    bool fits = tgen_size_mul(block, tgen_max(chunks->count, 1), padding);
+    *padding -= array->bytes;
+    return fits;
+}
+
+tgen_status tgen_hdf5_check(const tgen_output *output, uint64_t *bytes, tgen_error *err) {
+    const tgen_storage *options = &output->storage;
+    if (options->deflate < 0 || options->deflate > 9)
+        return tgen_refuse(err, "--deflate takes a level from 0 to 9, not %d", options->deflate);
+    for (int axis = 0; axis < options->chunk_ndim; axis++)
+        if (options->chunks[axis] == 0)
+            return tgen_refuse(err, "--chunks cannot be 0 along an axis");
+    if (output->recipe && strlen(output->recipe) > TGEN_MAX_RECORD_BYTES)
+        return tgen_refuse(err, "the recipe exceeds the %d MiB that a file holds",
+                           TGEN_MAX_RECORD_BYTES >> 20);
+    *bytes = output->source->bytes + FILE_OVERHEAD + (output->recipe ? strlen(output->recipe) : 0);
+    bool chunks_used = options->chunk_ndim == 0;
+    for (size_t i = 0; i < output->array_count; i++) {
+        const tgen_array *array = output->arrays[i];
+        chunking chunks = chunking_of(array, options);
+        chunks_used |= array->ndim == options->chunk_ndim;
+        if (!tgen_path_stays_inside(array->name + (array->name[0] == '/')))
+            return tgen_refuse(err, "'%s' cannot be the path of an HDF5 dataset", array->name);
+        tgen_status status = check_chunks(array, &chunks, err);
+        if (status != TGEN_OK)
+            return status;
+        uint64_t padding;
+        if (!padding_bytes(array, &chunks, options->align, &padding) ||
+            !tgen_size_add(*bytes, padding, bytes) ||
+            !tgen_size_add(*bytes, metadata_bytes(array, &chunks), bytes))
+            return tgen_refuse(err, "the file would exceed 2^63 bytes");
+    }
+    if (!chunks_used)
+        return tgen_refuse(err, "--chunks gives %d axes, but no array has that many",
+                           options->chunk_ndim);
+    return TGEN_OK;
+}
+
+/* Objects that note the time would make every file different. */
+static hid_t timeless_list(hid_t class) {
+    hid_t list = H5Pcreate(class);
+    H5Pset_obj_track_times(list, false);
+    return list;
+}
+
+/* Not H5Pset_create_intermediate_group, whose groups do note the time. */
+static void make_groups(hid_t root, char *name, hid_t link_list) {
+    for (char *slash = strchr(name + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (H5Lexists(root, name, H5P_DEFAULT) == 0) {
+            hid_t list = timeless_list(H5P_GROUP_CREATE);
+            H5Gclose(H5Gcreate2(root, name, link_list, list, H5P_DEFAULT));
+            H5Pclose(list);
+        }
+        *slash = '/';
+    }
+}
+
+static tgen_status make_dataset(tgen_layout *layout, hid_t root, size_t index, hid_t link_list,
+                                tgen_error *err) {
+    const tgen_output *output = &layout->output;
+    const tgen_array *array = output->arrays[index];
+    chunking chunks = chunking_of(array, &output->storage);
+    hid_t list = timeless_list(H5P_DATASET_CREATE);
+    H5Pset_alloc_time(list, H5D_ALLOC_TIME_EARLY);
+    H5Pset_fill_time(list, H5D_FILL_TIME_NEVER); /* or every byte is written twice */
+    if (chunks.count)
+        H5Pset_chunk(list, array->ndim, chunks.shape);
+    if (chunks.count && output->storage.deflate)
+        H5Pset_deflate(list, (unsigned)output->storage.deflate);
+
+    hsize_t shape[TGEN_MAX_AXES];
+    for (int axis = 0; axis < array->ndim; axis++)
+        shape[axis] = array->shape[axis];
+    hid_t space = H5Screate_simple(array->ndim, shape, NULL), type = tgen_hdf5_type(array);
+    hid_t dataset = H5Dcreate2(root, array->name, type, space, link_list, list, H5P_DEFAULT);
+    tgen_hdf5_text_attribute(dataset, "dtype", array->dtype->name, tgen_hdf5_add, NULL);
+    if (output->recipe)
+        tgen_hdf5_text_attribute(dataset, "digest", tgen_text_of_digest(0).text, tgen_hdf5_add,
+                                 NULL);
+    tgen_hdf5_describe_codes(dataset, array, tgen_hdf5_add, NULL);
+    tgen_status status =
+        tgen_hdf5_ok() ? tgen_hdf5_map_dataset(layout, index, dataset, err) : TGEN_OK;
+    H5Dclose(dataset);
+    H5Tclose(type);
+    H5Sclose(space);
+    H5Pclose(list);
+    return status;
+}
+
+static void add_record(hid_t root, const char *recipe) {
+    tgen_hdf5_add(NULL, root, "format_version", H5T_STD_I32LE, 0, &(int32_t){TGEN_FORMAT_VERSION});
+    tgen_hdf5_add(NULL, root, "stream_version", H5T_STD_I32LE, 0, &(int32_t){TGEN_STREAM_VERSION});
+    tgen_hdf5_add(NULL, root, "complete", H5T_STD_U8LE, 0, &(uint8_t){0});
+    tgen_hdf5_text_attribute(root, "digest", tgen_text_of_digest(0).text, tgen_hdf5_add, NULL);
+    tgen_hdf5_text_attribute(root, "recipe", recipe, tgen_hdf5_add, NULL);
+}
+
+tgen_status tgen_hdf5_create(tgen_layout *layout, tgen_handle *file, tgen_error *err) {
+    const tgen_output *output = &layout->output;
+    tgen_hdf5_watch();
+    uint64_t align = output->storage.align;
+    hid_t access = tgen_hdf5_access_list(), creation = timeless_list(H5P_FILE_CREATE);
+    hid_t link_list = H5Pcreate(H5P_LINK_CREATE);
+    H5Pset_char_encoding(link_list, H5T_CSET_UTF8);
+    if (align)
+        H5Pset_alignment(access, tgen_min(align, TGEN_PAGE), align);
+    else
+        H5Pset_alignment(access, PAGED_BYTES, TGEN_PAGE);
+    H5Pset_cache(access, 0, 0, 0, 1.0);
+    tgen_hdf5_use_handle(access, file, NULL);
+    hid_t root = H5Fcreate("output", H5F_ACC_TRUNC, creation, access);
+    if (output->recipe)
+        add_record(root, output->recipe);
+    tgen_status status = TGEN_OK;
+    for (size_t i = 0; i < output->array_count && status == TGEN_OK && tgen_hdf5_ok(); i++) {
+        char *name = strdup(output->arrays[i]->name);
+        if (name) {
+            make_groups(root, name, link_list);
+            status = make_dataset(layout, root, i, link_list, err);
+        } else {
+            status = tgen_no_memory(err);
+        }
+        free(name);
+    }
+    H5Fclose(root);
+    H5Pclose(link_list);
+    H5Pclose(creation);
+    H5Pclose(access);
+
+    if (!tgen_hdf5_ok())
+        return tgen_hdf5_outcome(TGEN_SYSTEM_FAILED, "cannot create", err);
+    return status == TGEN_OK ? tgen_hdf5_map_end(layout, file->size, err) : status;
+}

@@ -1,0 +1,214 @@
+/* safetensors: the length of a JSON header, the header, then the arrays with no gaps. */
+#include "io/format/safetensors.h"
+
+#include "io/format/record.h"
+#include "io/transport/paths.h"
+#include "recipe/recipe.h"
+
+#include <endian.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LENGTH_BYTES = 8, ALIGNMENT = 64 };
+
+static const char metadata_key[] = "__metadata__";
+
+static json_t *describe(const tgen_array *array, uint64_t begin) {
+    const char *type = array->dtype->safetensors;
+    json_t *shape = tgen_shape_json(array, type && array->packing == TGEN_PACKED ? 2 : 1);
+    if (!type && array->dtype->kind == TGEN_KIND_COMPLEX) {
+        type = tgen_dtype_find(array->dtype->element)->safetensors;
+        json_array_append_new(shape, json_integer(2));
+    }
+    return json_pack("{ss so s[II]}", "dtype", type ? type : "U8", "shape", shape, "data_offsets",
+                     (json_int_t)begin, (json_int_t)begin + (json_int_t)array->bytes);
+}
+
+/* Values can only be strings. transformers loads no file without "format". */
+static bool print_metadata(FILE *out, const tgen_layout *layout, bool has_record) {
+    const tgen_record *record = layout->record;
+    fprintf(out, "{\"%s\":{\"format\":\"pt\"", metadata_key);
+    if (!has_record)
+        return true;
+    fprintf(out,
+            ",\"format_version\":\"%d\",\"stream_version\":\"%d\",\"complete\":\"%d\","
+            "\"digest\":\"%s\",\"digests\":\"",
+            TGEN_FORMAT_VERSION, TGEN_STREAM_VERSION, record->complete,
+            tgen_text_of_digest(record->digest).text);
+    for (size_t i = 0; i < layout->output.array_count; i++)
+        fprintf(out, "%s%s", i ? "," : "", tgen_text_of_digest(record->digests[i]).text);
+    fputs("\",\"recipe\":", out);
+    return tgen_record_print(out, json_string(layout->output.recipe));
+}
+
+/* While it is made, the arrays' places are counted from the end of the header. */
+static tgen_status make_header(const tgen_layout *layout, tgen_safetensors_file *file,
+                               tgen_error *err) {
+    size_t old_size = file->header_size;
+    free(file->header);
+    file->header = NULL;
+    FILE *out = open_memstream(&file->header, &file->header_size);
+    if (!out)
+        return tgen_no_memory(err);
+    fprintf(out, "%*s", LENGTH_BYTES, "");
+    bool printed = print_metadata(out, layout, file->has_record) && fputc('}', out) != EOF;
+    for (size_t i = file->arrays.begin; i < file->arrays.end && printed; i++) {
+        const tgen_array *array = layout->output.arrays[i];
+        printed = fputc(',', out) != EOF && tgen_record_print(out, json_string(array->name)) &&
+                  fputc(':', out) != EOF &&
+                  tgen_record_print(out, describe(array, layout->places[i].offset - old_size));
+    }
+    fprintf(out, "}%*s", (int)(ALIGNMENT - 1 - ftell(out) % ALIGNMENT), "");
+    if (fclose(out) != 0 || !printed)
+        return tgen_no_memory(err);
+    uint64_t length = htole64(file->header_size - LENGTH_BYTES);
+    memcpy(file->header, &length, LENGTH_BYTES);
+    return tgen_record_check_size(file->header_size, err);
+}
+
+/* Wider items come first, which aligns every array with no padding. */
+tgen_status tgen_safetensors_add(tgen_layout *layout, tgen_safetensors_file *file,
+                                 const char *suffix, tgen_error *err) {
+    const tgen_array *const *arrays = layout->output.arrays;
+    file->order = malloc((file->arrays.end - file->arrays.begin + 1) * sizeof *file->order);
+    if (!layout->places)
+        layout->places = calloc(layout->output.array_count, sizeof *layout->places);
+    if (!file->order || !layout->places)
+        return tgen_no_memory(err);
+    uint64_t end = 0;
+    for (uint32_t width = TGEN_WIDEST_ITEM, placed = 0; width > 0; width /= 2)
+        for (size_t i = file->arrays.begin; i < file->arrays.end; i++) {
+            if (arrays[i]->item_bytes != width)
+                continue;
+            if (strcmp(arrays[i]->name, metadata_key) == 0)
+                return tgen_refuse(err, "safetensors reserves the name '%s'", metadata_key);
+            file->order[placed++] = i;
+            layout->places[i] = (tgen_place){layout->part_count, end};
+            end += arrays[i]->bytes;
+        }
+    tgen_status status = make_header(layout, file, err);
+    for (size_t i = file->arrays.begin; i < file->arrays.end; i++)
+        layout->places[i].offset += file->header_size;
+    return status == TGEN_OK ? tgen_layout_add(layout, file->header_size + end, err, "%s", suffix)
+                             : status;
+}
+
+void tgen_safetensors_extent_at(const tgen_layout *layout, const tgen_safetensors_file *file,
+                                uint64_t offset, tgen_extent *extent) {
+    if (offset < file->header_size) {
+        *extent = (tgen_extent){TGEN_LITERAL, 0, file->header_size, .bytes = file->header,
+                                .late = file->has_record};
+        return;
+    }
+    size_t low = 0, high = file->arrays.end - file->arrays.begin; /* the last that begins in time */
+    while (high - low > 1) {
+        size_t middle = low + (high - low) / 2;
+        *(layout->places[file->order[middle]].offset <= offset ? &low : &high) = middle;
+    }
+    size_t array = file->order[low];
+    *extent = (tgen_extent){TGEN_DATA, layout->places[array].offset,
+                            layout->output.arrays[array]->bytes, .array = array};
+}
+
+void tgen_safetensors_free(tgen_safetensors_file *file) {
+    free(file->header);
+    free(file->order);
+}
+
+static tgen_status lay_out(tgen_layout *layout, tgen_error *err) {
+    tgen_safetensors_file *file = layout->state = malloc(sizeof *file);
+    if (!file)
+        return tgen_no_memory(err);
+    *file = (tgen_safetensors_file){.arrays = {0, layout->output.array_count},
+                                    .has_record = layout->output.recipe != NULL};
+    tgen_status status = tgen_safetensors_add(layout, file, "", err);
+    layout->record_bytes.end = file->has_record ? file->header_size : 0;
+    return status;
+}
+
+static void extent_at(const tgen_layout *layout, size_t part, uint64_t offset,
+                      tgen_extent *extent) {
+    (void)part;
+    tgen_safetensors_extent_at(layout, layout->state, offset, extent);
+}
+
+static tgen_status restamp(tgen_layout *layout, tgen_error *err) {
+    return make_header(layout, layout->state, err);
+}
+
+static void release(tgen_layout *layout) {
+    tgen_safetensors_free(layout->state);
+    free(layout->state);
+}
+
+static tgen_status read_digests(const char *list, tgen_record *record, tgen_error *err) {
+    enum { STEP = TGEN_DIGEST_DIGITS + 1 };
+    size_t length = list ? strlen(list) + 1 : 0;
+    if (tgen_record_provide(record, length / STEP, err) != TGEN_OK)
+        return TGEN_SYSTEM_FAILED;
+    bool valid = length > 0 && length % STEP == 0;
+    for (size_t i = 0; valid && i < record->digest_count; i++) {
+        char digits[STEP] = "";
+        memcpy(digits, list + i * STEP, TGEN_DIGEST_DIGITS);
+        valid = tgen_digest_parse(digits, &record->digests[i]);
+    }
+    return valid ? TGEN_OK : tgen_damaged(err, "its header is damaged: bad list of digests");
+}
+
+static const char *text_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
+static tgen_status read_metadata(const json_t *metadata, tgen_record *record, tgen_error *err) {
+    const char *recipe = text_at(metadata, "recipe"), *complete = text_at(metadata, "complete");
+    const char *version = text_at(metadata, "format_version");
+    if (!recipe || !version)
+        return tgen_no_recipe(err);
+    tgen_status status = tgen_record_check_version(strtoll(version, NULL, 10), err);
+    if (status != TGEN_OK)
+        return status;
+    if (!complete || !tgen_digest_parse(text_at(metadata, "digest"), &record->digest))
+        return tgen_damaged(err, "its header is damaged: it has no digest or mark");
+    record->complete = strcmp(complete, "1") == 0;
+    record->recipe = strdup(recipe);
+    return record->recipe ? read_digests(text_at(metadata, "digests"), record, err)
+                          : tgen_no_memory(err);
+}
+
+tgen_status tgen_safetensors_parse(const char *text, size_t size, tgen_record *record,
+                                   tgen_error *err) {
+    json_error_t problem;
+    json_t *header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &problem);
+    tgen_status status = header ? read_metadata(json_object_get(header, metadata_key), record, err)
+                                : tgen_damaged(err, "its header is damaged: %s", problem.text);
+    json_decref(header);
+    return status;
+}
+
+static tgen_status read_record(tgen_handle *file, tgen_record *record, tgen_error *err) {
+    uint64_t length = 0;
+    tgen_status status = tgen_handle_read(file, &length, LENGTH_BYTES, 0, err);
+    length = le64toh(length);
+    if (status == TGEN_OK && length > TGEN_MAX_RECORD_BYTES)
+        status = tgen_damaged(err, "its header claims %" PRIu64 " bytes; the limit is %d", length,
+                              TGEN_MAX_RECORD_BYTES);
+    if (status != TGEN_OK)
+        return status;
+    char *text = malloc(length + 1);
+    status = text ? tgen_handle_read(file, text, length, LENGTH_BYTES, err) : tgen_no_memory(err);
+    if (status == TGEN_OK)
+        status = tgen_safetensors_parse(text, length, record, err);
+    free(text);
+    return status;
+}
+
+const tgen_format tgen_safetensors = {.name = "safetensors",
+                                      .extensions = "safetensors",
+                                      .lay_out = lay_out,
+                                      .extent_at = extent_at,
+                                      .release = release,
+                                      .magic = "{\"",
+                                      .magic_offset = LENGTH_BYTES,
+                                      .read_record = read_record,
+                                      .restamp = restamp};

@@ -1,0 +1,135 @@
+/* Moves ranges of an open output's bytes. */
+#include "io/output/file.h"
+#include "io/transport/posix.h"
+
+#include <assert.h>
+
+enum { SMALL_PART = 1 << 20 };
+
+tgen_path tgen_file_part_path(const tgen_file *file, size_t part) {
+    if (file->part_paths)
+        return tgen_path_of("%s", file->part_paths[part]);
+    return tgen_path_beside(file->path,
+                            part < file->layout.part_count ? file->layout.parts[part].suffix : "");
+}
+
+static tgen_status blame_path(const char *path, tgen_status status, tgen_error *err) {
+    if (status != TGEN_OK)
+        tgen_error_prefix(err, "%s",
+                          tgen_path_can(path, TGEN_IS_STREAM) ? "standard output" : path);
+    return status;
+}
+
+tgen_status tgen_file_blame(const tgen_file *file, tgen_status status, tgen_error *err) {
+    return blame_path(file->path, status, err);
+}
+
+static tgen_status blame_part(const tgen_file *file, size_t part, tgen_status status,
+                              tgen_error *err) {
+    return status == TGEN_OK ? status
+                             : blame_path(tgen_file_part_path(file, part).text, status, err);
+}
+
+static tgen_status sync_port(tgen_port *port, tgen_error *err) {
+    tgen_handle *handle = &port->handle;
+    bool syncs = handle->transport && handle->transport->sync && handle->mode != TGEN_READ;
+    return syncs ? handle->transport->sync(handle, err) : TGEN_OK;
+}
+
+/* A later sync knows only the parts that are open then. */
+static tgen_status leave_part(tgen_file *file, tgen_port *port, bool may_defer, tgen_error *err) {
+    const tgen_handle *handle = &port->handle;
+    bool defers = may_defer && handle->mode != TGEN_READ &&
+                  (handle->transport->can & TGEN_IS_MOUNTED) &&
+                  tgen_posix_defer_sync(tgen_file_part_path(file, port->part).text);
+    tgen_status status = defers ? TGEN_OK : sync_port(port, err);
+    tgen_status closed = tgen_handle_close(&port->handle, status == TGEN_OK ? err : NULL);
+    return blame_part(file, port->part, status == TGEN_OK ? closed : status, err);
+}
+
+tgen_status tgen_file_select(tgen_file *file, int worker, size_t part, tgen_error *err) {
+    tgen_port *port = &file->ports[worker];
+    if (port->handle.transport && port->part == part)
+        return TGEN_OK;
+    bool is_slight = port->handle.size < SMALL_PART && !port->handle.uncached;
+    tgen_status status = port->handle.transport ? leave_part(file, port, is_slight, err) : TGEN_OK;
+    if (status != TGEN_OK)
+        return status;
+    *port = (tgen_port){part,
+                        {.mode = file->mode,
+                         .size = file->layout.parts[part].size,
+                         .unit = file->unit,
+                         .uncached = file->route.uncached}};
+    status = tgen_handle_open(
+        &port->handle, file->route.transport,
+        file->part_paths ? file->part_paths[part] : tgen_file_part_path(file, part).text, err);
+    return blame_part(file, part, status, err);
+}
+
+tgen_status tgen_file_write(tgen_file *file, int worker, tgen_range range, const void *data,
+                            tgen_error *err) {
+    assert(file->mode == TGEN_WRITE && range.end <= file->size);
+    tgen_handle *handle = &file->ports[worker].handle;
+    for (tgen_part_walk walk = {.left = range}; tgen_layout_next_part(&file->layout, &walk);) {
+        tgen_status status = tgen_file_select(file, worker, walk.part, err);
+        if (status != TGEN_OK)
+            return status == TGEN_DATA_DIFFER ? TGEN_SYSTEM_FAILED : status; /* it was there */
+        status =
+            handle->transport->write(handle, (const char *)data + (walk.position - range.begin),
+                                     walk.bytes.end - walk.bytes.begin, walk.bytes.begin, err);
+        if (status != TGEN_OK)
+            return blame_part(file, walk.part, status, err);
+    }
+    return TGEN_OK;
+}
+
+tgen_status tgen_file_read(tgen_file *file, int worker, tgen_range range, void *data,
+                           tgen_error *err) {
+    tgen_handle *handle = &file->ports[worker].handle;
+    for (tgen_part_walk walk = {.left = range}; tgen_layout_next_part(&file->layout, &walk);) {
+        char *out = (char *)data + (walk.position - range.begin);
+        uint64_t size = walk.bytes.end - walk.bytes.begin, present = size;
+        tgen_status status = tgen_file_select(file, worker, walk.part, err);
+        if (status != TGEN_OK && !(file->tolerant && status == TGEN_DATA_DIFFER))
+            return status;
+        if (file->tolerant) {
+            uint64_t end = status == TGEN_OK ? handle->size : 0;
+            present = tgen_min(size, end - tgen_min(end, walk.bytes.begin));
+            memset(out + present, 0, size - present);
+        }
+        status = present ? tgen_handle_read(handle, out, present, walk.bytes.begin, err) : TGEN_OK;
+        if (status != TGEN_OK)
+            return blame_part(file, walk.part, status, err);
+    }
+    return TGEN_OK;
+}
+
+/* MPI-IO keeps no buffers between calls, and syncing any descriptor of a file flushes it all. */
+tgen_status tgen_file_sync(tgen_file *file, tgen_error *err) {
+    tgen_status status = file->route.collective && file->mode == TGEN_WRITE
+                             ? tgen_file_select(file, 0, 0, err)
+                             : TGEN_OK;
+    for (tgen_port *port = file->ports; port < file->ports + TGEN_MAX_WORKERS && status == TGEN_OK;
+         port++)
+        status = blame_part(file, port->part, sync_port(port, err), err);
+    return status == TGEN_OK ? tgen_path_flush(file->path, err) : status;
+}
+
+tgen_status tgen_file_leave(tgen_file *file, tgen_error *err) {
+    tgen_status status = TGEN_OK;
+    for (tgen_port *port = file->ports; port < file->ports + TGEN_MAX_WORKERS && status == TGEN_OK;
+         port++)
+        status = port->handle.transport ? leave_part(file, port, true, err) : TGEN_OK;
+    return status;
+}
+
+tgen_status tgen_file_rest(tgen_file *file, tgen_error *err) {
+    tgen_status status = TGEN_OK;
+    for (tgen_port *port = file->ports; port < file->ports + TGEN_MAX_WORKERS; port++) {
+        tgen_error *own = status == TGEN_OK ? err : NULL;
+        tgen_status closed =
+            blame_part(file, port->part, tgen_handle_close(&port->handle, own), own);
+        status = status == TGEN_OK ? closed : status;
+    }
+    return status;
+}

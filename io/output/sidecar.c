@@ -1,0 +1,151 @@
+#include "io/output/sidecar.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+tgen_path tgen_sidecar_path(const char *output, bool is_folder) {
+    return tgen_path_beside(output, is_folder ? "/" TGEN_SIDECAR : "." TGEN_SIDECAR);
+}
+
+tgen_status tgen_sidecar_load(const char *path, tgen_record *record, tgen_error *err) {
+    char *text;
+    size_t size = 0;
+    tgen_status status = tgen_path_load(path, TGEN_MAX_RECORD_BYTES, &text, &size, err);
+    if (status == TGEN_OK)
+        status = tgen_record_parse(text, size, record, err);
+    if (status == TGEN_OK && record->format->read_record && !record->format->is_folder)
+        status = tgen_damaged(err, "'%s' is the record of a format that holds its own", path);
+    free(text);
+    return status;
+}
+
+static bool is_ours(const char *path, bool *complete) {
+    tgen_record record = {0};
+    tgen_status status = tgen_sidecar_load(path, &record, NULL);
+    *complete = record.complete;
+    tgen_record_free(&record);
+    return status == TGEN_OK;
+}
+
+bool tgen_sidecar_is_ours(const char *path) { return is_ours(path, &(bool){false}); }
+
+tgen_path tgen_sidecar_find(const char *output, bool is_folder) {
+    tgen_path partial = tgen_path_beside(output, TGEN_PARTIAL);
+    tgen_path pending = tgen_sidecar_path(partial.text, false);
+    bool complete = false;
+    if (!is_folder && tgen_path_can(output, TGEN_CAN_RENAME) && tgen_path_exists(pending.text) &&
+        !tgen_path_exists(partial.text) && is_ours(pending.text, &complete) && complete)
+        return pending;
+    return tgen_sidecar_path(output, is_folder);
+}
+
+static tgen_path own_path(const tgen_file *file) {
+    return tgen_sidecar_find(file->path, tgen_output_is_folder(&file->layout.output));
+}
+
+tgen_status tgen_sidecar_store(const tgen_file *file, tgen_error *err) {
+    char *text = tgen_record_text(&file->layout.output, &file->record);
+    tgen_status status = text ? tgen_record_check_size(strlen(text), err) : tgen_no_memory(err);
+    if (status == TGEN_OK)
+        status = tgen_path_store(own_path(file).text, text, err);
+    free(text);
+    return status;
+}
+
+/* One that someone has only reformatted passes. */
+tgen_status tgen_sidecar_check(const tgen_file *file, tgen_error *err) {
+    tgen_path path = own_path(file);
+    char *found, *wanted = tgen_record_text(&file->layout.output, &file->record);
+    size_t size;
+    tgen_status status = tgen_path_load(path.text, TGEN_MAX_RECORD_BYTES, &found, &size, err);
+    if (status == TGEN_OK && !wanted)
+        status = tgen_no_memory(err);
+    if (status == TGEN_OK && strcmp(found, wanted) != 0) {
+        json_t *is = json_loads(found, 0, NULL), *should = json_loads(wanted, 0, NULL);
+        if (!json_equal(json_object_get(is, "arrays"), json_object_get(should, "arrays")))
+            status = tgen_damaged(
+                err, "%s lists other arrays, shapes or types than its recipe gives", path.text);
+        json_decref(is);
+        json_decref(should);
+    }
+    free(found);
+    free(wanted);
+    return status;
+}
+
+/* The paths in a folder as keys: true for its files, and false for the folders that they need. */
+static tgen_status list_names(const tgen_layout *layout, json_t *names, tgen_error *err) {
+    json_object_set_new(names, TGEN_SIDECAR, json_true());
+    json_object_set_new(names, TGEN_SIDECAR "~", json_true());
+    for (size_t i = 0; i < layout->part_count; i++) {
+        const char *name = layout->parts[i].suffix + 1, *slash = strrchr(name, '/');
+        if (!tgen_path_stays_inside(name) || strlen(slash ? slash + 1 : name) > NAME_MAX ||
+            json_object_get(names, name))
+            return tgen_refuse(err, "'%s' cannot be the name of a file in this folder", name);
+        if (json_object_set_new_nocheck(names, name, json_true()) != 0)
+            return tgen_no_memory(err);
+    }
+    for (size_t i = 0; i < layout->part_count; i++) {
+        tgen_path folder = tgen_path_of("%s", layout->parts[i].suffix + 1);
+        for (char *slash; (slash = strrchr(folder.text, '/'));) {
+            *slash = '\0';
+            if (json_is_true(json_object_get(names, folder.text)))
+                return tgen_refuse(err, "'%s' needs the folder '%s', which is a file's name too",
+                                   layout->parts[i].suffix + 1, folder.text);
+            json_object_set_new_nocheck(names, folder.text, json_false());
+        }
+    }
+    return TGEN_OK;
+}
+
+tgen_status tgen_sidecar_check_names(const tgen_layout *layout, tgen_error *err) {
+    json_t *names = json_object();
+    tgen_status status = list_names(layout, names, err);
+    json_decref(names);
+    return status;
+}
+
+typedef struct {
+    const char *root;
+    tgen_path below; /* the folder that is being listed, relative to the root and ending in '/' */
+    const json_t *names;
+    bool remove;
+} claim;
+
+/* Links are not followed. The record goes last, since it is what makes the others ours. */
+static tgen_status claim_entry(void *self, const char *name, tgen_entry_kind kind,
+                               tgen_error *err) {
+    const claim *outer = self;
+    tgen_path relative = tgen_path_of("%s%s", outer->below.text, name);
+    tgen_path path = tgen_path_in(outer->root, relative.text);
+    const json_t *is_file = json_object_get(outer->names, relative.text);
+    if (!is_file || json_is_true(is_file) == (kind == TGEN_FOLDER))
+        return tgen_refuse(err,
+                           "tgen-mpi did not write '%s', so it will not replace that folder: move "
+                           "it away, or choose another folder",
+                           path.text);
+    claim inner = {outer->root, tgen_path_of("%s/", relative.text), outer->names, outer->remove};
+    tgen_status status =
+        kind == TGEN_FOLDER
+            ? tgen_transport_of(path.text)->list(path.text, claim_entry, &inner, err)
+            : TGEN_OK;
+    bool removes = status == TGEN_OK && outer->remove && strcmp(relative.text, TGEN_SIDECAR) != 0;
+    return removes ? tgen_path_remove(path.text, err) : status;
+}
+
+tgen_status tgen_sidecar_claim_folder(const char *path, bool remove, tgen_error *err) {
+    tgen_file old = {.comm = MPI_COMM_SELF, .path = path};
+    tgen_error ignored;
+    if (tgen_file_open(&old, &ignored) != TGEN_OK)
+        tgen_layout_close(&old.layout);
+    json_t *names = json_object();
+    tgen_status status = list_names(&old.layout, names, err);
+    tgen_file_close(&old);
+    for (int pass = 0; pass <= remove && status == TGEN_OK; pass++)
+        status = tgen_transport_of(path)->list(path, claim_entry,
+                                               &(claim){path, {""}, names, pass == 1}, err);
+    json_decref(names);
+    if (status == TGEN_OK && remove)
+        status = tgen_path_remove(tgen_sidecar_path(path, true).text, err);
+    return status == TGEN_OK && remove ? tgen_path_remove(path, err) : status;
+}

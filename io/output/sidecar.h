@@ -1,0 +1,32 @@
+/* A record in a file of its own: FILE.tgen.json beside a single file, or tgen.json in a folder. */
+#ifndef TGEN_IO_OUTPUT_SIDECAR_H
+#define TGEN_IO_OUTPUT_SIDECAR_H
+
+#include "io/output/file.h"
+
+#define TGEN_SIDECAR "tgen.json"
+#define TGEN_MANIFEST "tgen-manifest.json" /* the record of a folder of bare files */
+
+tgen_path tgen_sidecar_path(const char *output, bool is_folder);
+
+/* A file and its sidecar are renamed one after the other, the file first. If a run was killed in
+ * between, this is the sidecar that it left under the partial name, and else the usual one. */
+tgen_path tgen_sidecar_find(const char *output, bool is_folder);
+
+/* The caller frees the record, after a failure too. */
+tgen_status tgen_sidecar_load(const char *path, tgen_record *record, tgen_error *err);
+bool tgen_sidecar_is_ours(const char *path);
+
+tgen_status tgen_sidecar_store(const tgen_file *file, tgen_error *err);
+
+/* Compares it with what the file's layout and record give. */
+tgen_status tgen_sidecar_check(const tgen_file *file, tgen_error *err);
+
+/* Refuses parts that cannot be files of one folder, beside its record. */
+tgen_status tgen_sidecar_check_names(const tgen_layout *layout, tgen_error *err);
+
+/* Refuses a folder that holds anything but its record and the files of that recipe. With `remove`,
+ * it then removes them and the folder. */
+tgen_status tgen_sidecar_claim_folder(const char *path, bool remove, tgen_error *err);
+
+#endif

@@ -1,0 +1,83 @@
+/* Direct I/O, which passes the page cache by. Its memory, offsets and sizes must be whole pages. */
+#include "base/size.h"
+#include "io/transport/posix.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* How many of the first bytes can be moved as they are. */
+static size_t aligned_part(const void *data, size_t size, uint64_t offset) {
+    return ((uintptr_t)data | offset) % TGEN_PAGE ? 0 : size / TGEN_PAGE * TGEN_PAGE;
+}
+
+bool tgen_direct_works(const char *path, tgen_error *err) {
+    _Alignas(TGEN_PAGE) char page[TGEN_PAGE];
+    if (tgen_volume_of(path).is_memory) {
+        tgen_error_set(err, "it is in memory");
+        return false;
+    }
+    int fd = tgen_posix_open_path(path, O_RDONLY | O_DIRECT | O_NONBLOCK);
+    bool works = fd >= 0 && pread(fd, page, sizeof page, 0) >= 0;
+    tgen_error_set(err, "%s", strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return works;
+}
+
+static tgen_status open_direct(tgen_handle *handle, const char *path, tgen_error *err) {
+    return tgen_posix_open(handle, path, O_DIRECT, err);
+}
+
+/* Not read to its end: after a short read the next would not be aligned. */
+static tgen_status read_pages(int fd, char *data, size_t size, size_t needed, uint64_t offset,
+                              tgen_error *err) {
+    for (size_t done = 0; done < needed;) {
+        ssize_t got = pread(fd, data + done, size - done, (off_t)(offset + done));
+        if (got < 0 && errno != EINTR)
+            return tgen_fail_errno(err, "cannot read");
+        done += got > 0 ? (size_t)got : 0;
+        if (got >= 0 && done < needed && (got == 0 || done % TGEN_PAGE))
+            return tgen_damaged(err, "truncated: there is no byte %" PRIu64, offset + done);
+    }
+    return TGEN_OK;
+}
+
+static tgen_status read_direct(tgen_handle *handle, void *data, size_t size, uint64_t offset,
+                               tgen_error *err) {
+    size_t whole = aligned_part(data, size, offset), skip = offset % TGEN_PAGE;
+    tgen_status status = read_pages(handle->fd, data, whole, whole, offset, err);
+    if (status != TGEN_OK || whole == size)
+        return status;
+    size_t needed = skip + size - whole, room = tgen_ceil_div(needed, TGEN_PAGE) * TGEN_PAGE;
+    char *pages = aligned_alloc(TGEN_PAGE, room);
+    status = pages ? read_pages(handle->fd, pages, room, needed, offset + whole - skip, err)
+                   : tgen_no_memory(err);
+    if (status == TGEN_OK)
+        memcpy((char *)data + whole, pages + skip, size - whole);
+    free(pages);
+    return status;
+}
+
+/* The end of a file, and a header, go through the cache. The next sync drops them. */
+static tgen_status write_direct(tgen_handle *handle, const void *data, size_t size, uint64_t offset,
+                                tgen_error *err) {
+    size_t whole = aligned_part(data, size, offset);
+    tgen_status status = tgen_fd_write(handle->fd, data, whole, offset, err);
+    if (status != TGEN_OK || whole == size)
+        return status;
+    int flags = fcntl(handle->fd, F_GETFL);
+    fcntl(handle->fd, F_SETFL, flags & ~O_DIRECT);
+    status =
+        tgen_fd_write(handle->fd, (const char *)data + whole, size - whole, offset + whole, err);
+    fcntl(handle->fd, F_SETFL, flags);
+    return status;
+}
+
+const tgen_transport tgen_direct = {.name = "direct",
+                                    .in_flight = 4,
+                                    .open = open_direct,
+                                    .read = read_direct,
+                                    .write = write_direct,
+                                    TGEN_POSIX_METHODS};

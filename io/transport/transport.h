@@ -1,0 +1,114 @@
+/* A transport: how bytes get to a kind of storage and back. A new one is a file here, a declaration
+ * below and a row in transports.c. Nothing else asks which one it has, only what it `can` do.
+ *
+ * No call involves another rank. Several threads may be in calls at once, each with a handle of its
+ * own. Messages of calls on a handle do not name the file; the others do. */
+#ifndef TGEN_IO_TRANSPORT_TRANSPORT_H
+#define TGEN_IO_TRANSPORT_TRANSPORT_H
+
+#include "base/error.h"
+
+#include <stdbool.h>
+
+enum { TGEN_PAGE = 4096 };
+
+enum {
+    /* Bytes of an existing file can be replaced and read back, and its size changed. Without this,
+     * what is written stays out of sight, and any older file as it was, until `seal`. */
+    TGEN_CAN_REWRITE = 1,
+    /* There are folders and `move`, so that work can go under another name until it is whole. */
+    TGEN_CAN_RENAME = 2,
+    /* Paths are the operating system's, so locks and MPI-IO reach them. */
+    TGEN_IS_MOUNTED = 4,
+    /* It has no names, and takes the bytes in order from one rank. */
+    TGEN_IS_STREAM = 8
+};
+
+typedef enum { TGEN_MISSING, TGEN_FILE, TGEN_FOLDER, TGEN_LINK, TGEN_DEVICE } tgen_entry_kind;
+
+/* What has a name. A link is not followed. Without folders, a prefix of other names is one. */
+typedef struct {
+    tgen_entry_kind kind;
+    uint64_t size;
+} tgen_entry;
+
+typedef enum {
+    TGEN_READ,
+    TGEN_CREATE, /* a new file; one rank does this, before the others write */
+    TGEN_WRITE   /* the file that was created, maybe by an earlier run */
+} tgen_mode;
+
+typedef struct tgen_transport tgen_transport;
+
+/* An open file. The caller of `open` sets the first group of fields. */
+typedef struct {
+    const tgen_transport *transport;
+    tgen_mode mode;
+    uint64_t size; /* to create or write: of the whole file. `open` sets it for any that it finds */
+    uint64_t unit; /* without TGEN_CAN_REWRITE, writes are whole multiples of it, or end the file */
+    bool uncached; /* nothing is read from the page cache, or left there after a sync */
+
+    int fd;
+    void *state; /* the transport's own */
+} tgen_handle;
+
+typedef enum {
+    TGEN_PUT_DURABLY, /* at once or not at all, and safe on return */
+    TGEN_PUT_QUICKLY, /* safe after `flush` */
+} tgen_put_mode;
+
+typedef tgen_status tgen_visitor(void *self, const char *name, tgen_entry_kind kind,
+                                 tgen_error *err);
+
+struct tgen_transport {
+    const char *name;   /* for the report */
+    const char *scheme; /* that its paths begin with, as "s3://"; NULL for the others */
+    unsigned can;
+    int in_flight; /* reads or writes that a rank should have going at once */
+
+    /* Optional. The least that can be written at a time to a file of this size: whole pages. */
+    uint64_t (*unit)(uint64_t size);
+
+    /* A missing file is TGEN_DATA_DIFFER. `close` follows an `open` that succeeded. */
+    tgen_status (*open)(tgen_handle *handle, const char *path, tgen_error *err);
+    /* The bytes lie within the handle's `size`. */
+    tgen_status (*read)(tgen_handle *handle, void *data, size_t size, uint64_t offset,
+                        tgen_error *err);
+    tgen_status (*write)(tgen_handle *handle, const void *data, size_t size, uint64_t offset,
+                         tgen_error *err);
+    /* Optional. Makes the handle's writes durable. */
+    tgen_status (*sync)(tgen_handle *handle, tgen_error *err);
+    tgen_status (*close)(tgen_handle *handle, tgen_error *err);
+
+    /* Writes a whole small file, in place of any that has its name. */
+    tgen_status (*put)(const char *path, const void *data, size_t size, tgen_put_mode mode,
+                       tgen_error *err);
+    /* Optional. Makes what this rank has put, moved and removed below `folder` durable. */
+    tgen_status (*flush)(const char *folder, tgen_error *err);
+    tgen_status (*look)(const char *path, tgen_entry *entry, tgen_error *err);
+    /* Visits what a folder holds, one level deep. The visitor may remove what it is given. */
+    tgen_status (*list)(const char *folder, tgen_visitor *visit, void *self, tgen_error *err);
+    /* Removes a file or an empty folder. There being none is no failure. */
+    tgen_status (*remove)(const char *path, tgen_error *err);
+
+    /* With TGEN_CAN_REWRITE. */
+    tgen_status (*resize)(tgen_handle *handle, uint64_t size, tgen_error *err);
+    /* With TGEN_CAN_RENAME. Both make the folders that are missing on the way. */
+    tgen_status (*move)(const char *from, const char *to, tgen_error *err);
+    tgen_status (*make_folder)(const char *path, tgen_error *err);
+
+    /* Without TGEN_CAN_REWRITE, for one rank. `seal` gives the written file its name at once, and
+     * fails unless all `size` bytes are there. `abandon` drops any file that is not sealed. */
+    tgen_status (*seal)(const char *path, uint64_t size, tgen_error *err);
+    tgen_status (*abandon)(const char *path, tgen_error *err);
+};
+
+extern const tgen_transport tgen_posix, tgen_direct, tgen_pipe;
+
+/* By the path alone: "-" is a pipe, a scheme has its own, and the rest are POSIX's. */
+const tgen_transport *tgen_transport_of(const char *path);
+
+/* Refuses a path with a scheme that this build has no transport for. */
+tgen_status tgen_transport_check(const char *path, tgen_error *err);
+
+#endif

@@ -1,0 +1,24 @@
+/* The table of transports. Direct I/O has POSIX's paths, so it is chosen by --direct instead. */
+#include "io/transport/transport.h"
+
+#include <string.h>
+#include <strings.h>
+
+static const tgen_transport *const transports[] = {&tgen_posix, &tgen_direct, &tgen_pipe, NULL};
+
+const tgen_transport *tgen_transport_of(const char *path) {
+    for (size_t i = 0; transports[i]; i++) {
+        const char *scheme = transports[i]->scheme;
+        if (scheme && strncasecmp(path, scheme, strlen(scheme)) == 0)
+            return transports[i];
+    }
+    return strcmp(path, "-") == 0 ? &tgen_pipe : &tgen_posix;
+}
+
+tgen_status tgen_transport_check(const char *path, tgen_error *err) {
+    int length = (int)strcspn(path, ":/");
+    if (length == 0 || strncmp(path + length, "://", 3) != 0 || tgen_transport_of(path)->scheme)
+        return TGEN_OK;
+    return tgen_refuse(err, "this build of tgen-mpi cannot reach %.*s:// paths%s", length, path,
+                       strncasecmp(path, "s3:", 3) == 0 ? ", which need libcurl" : "");
+}

@@ -1,0 +1,133 @@
+#include "run/work.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The items of a smaller array go to the file without the library: its calls would outweigh them.
+ */
+enum { LEAST_COLLECTIVE_BYTES = 256 << 10 };
+
+tgen_work tgen_work_of_arrays(const tgen_array *const *arrays, size_t count, int ranks) {
+    return (tgen_work){.plan = {arrays, count, ranks, .least_bytes = TGEN_LEAST_SHARD}};
+}
+
+tgen_work tgen_work_of_ranges(const tgen_file *file, int ranks, tgen_ranges ranges,
+                              const uint64_t *crcs) {
+    const tgen_output *output = &file->layout.output;
+    tgen_work work = tgen_work_of_arrays(output->arrays, output->array_count, ranks);
+    work.layout = &file->layout;
+    work.shards = (tgen_shards){ranks, file->size, file->unit, file->shard_unit, .left = ranges};
+    work.crcs = crcs;
+    return work;
+}
+
+/* A collective write names one array, so each large one gets a stage, and the largest does always.
+ */
+static bool cut_stages(tgen_work *work) {
+    const tgen_layout *layout = work->layout;
+    const tgen_array *const *arrays = work->plan.arrays;
+    tgen_shards *shards = &work->shards;
+    uint64_t least = tgen_max(LEAST_COLLECTIVE_BYTES, (uint64_t)shards->ranks * TGEN_LEAST_SHARD);
+    size_t large = 0, largest = 0;
+    for (size_t i = 0; i < work->plan.array_count; i++) {
+        large += arrays[i]->bytes >= least;
+        largest = arrays[i]->bytes > arrays[largest]->bytes ? i : largest;
+    }
+    shards->cuts = calloc(large + 1, sizeof *shards->cuts);
+    work->stage_arrays = calloc(large + 1, sizeof *work->stage_arrays);
+    if (!shards->cuts || !work->stage_arrays)
+        return false;
+    work->stage_arrays[0] = largest;
+    tgen_extent_walk walk;
+    size_t found = 0;
+    for (tgen_extent_walk_start(&walk, (tgen_range){0, shards->size});
+         tgen_layout_next_extent(layout, &walk);) {
+        if (walk.extent.kind != TGEN_DATA || arrays[walk.extent.array]->bytes < least)
+            continue;
+        uint64_t cut = walk.at.position / shards->shard_unit * shards->shard_unit;
+        if (found++ > 0 && cut > tgen_shards_stage(shards, shards->cut_count).begin)
+            shards->cuts[shards->cut_count++] = cut;
+        work->stage_arrays[shards->cut_count] = walk.extent.array;
+    }
+    return true;
+}
+
+tgen_status tgen_work_of_file(tgen_work *work, const tgen_file *file, int ranks,
+                              const tgen_extents *grid, tgen_error *err) {
+    const tgen_layout *layout = &file->layout;
+    const tgen_storage *asked = &layout->output.storage;
+    const tgen_storage *storage =
+        asked->chunk_ndim || file->mode != TGEN_READ ? asked : &layout->found;
+    if (file->route.by_blocks) {
+        *work = tgen_work_of_arrays(layout->output.arrays, layout->output.array_count, ranks);
+        work->plan.grid = grid ? *grid : (tgen_extents){0};
+        work->plan.chunks.ndim = storage->chunk_ndim;
+        memcpy(work->plan.chunks.along, storage->chunks, sizeof storage->chunks);
+        return TGEN_OK;
+    }
+    *work = tgen_work_of_ranges(file, ranks, (tgen_ranges){0}, NULL);
+    bool made = tgen_ranges_add(&work->shards.left, (tgen_range){0, file->size}) &&
+                (!file->route.collective || cut_stages(work));
+    return made ? TGEN_OK : tgen_no_memory(err);
+}
+
+void tgen_work_free(tgen_work *work) {
+    tgen_shards_free(&work->shards);
+    free(work->plan.left.items);
+    free(work->stage_arrays);
+    *work = (tgen_work){0};
+}
+
+uint64_t tgen_work_rank_bytes(const tgen_work *work, int rank) {
+    if (!work->layout)
+        return tgen_plan_rank_bytes(&work->plan, rank);
+    tgen_shards even = work->shards;
+    even.turn_bytes = 0;
+    tgen_shard_cursor cursor = {.shards = &even, .rank = rank};
+    uint64_t bytes = 0;
+    for (tgen_range range; tgen_shard_next(&cursor, UINT64_MAX, &range);)
+        bytes += tgen_layout_data_bytes(work->layout, range);
+    return bytes;
+}
+
+static void list_box(json_t *list, int ndim, const tgen_box *box) {
+    char text[TGEN_MAX_AXES * 42 + 1] = "";
+    for (int axis = 0, used = 0; axis < ndim; axis++)
+        used += snprintf(text + used, sizeof text - (size_t)used, "%s%" PRIu64 ":%" PRIu64,
+                         axis ? "," : "", box->start[axis], box->start[axis] + box->count[axis]);
+    json_array_append_new(list, json_string(text));
+}
+
+json_t *tgen_work_list_blocks(const tgen_work *work, int rank, size_t array) {
+    int ndim = work->plan.arrays[array]->ndim;
+    json_t *list = json_array();
+    tgen_box box;
+    if (!work->layout) {
+        for (tgen_cursor cursor = tgen_cursor_at(&work->plan, rank, array);
+             tgen_cursor_next(&cursor, UINT64_MAX, &box);)
+            list_box(list, ndim, &box);
+        return list;
+    }
+    tgen_shard_cursor cursor = {.shards = &work->shards, .rank = rank};
+    for (tgen_range range; work->layout->places && tgen_shard_next(&cursor, UINT64_MAX, &range);)
+        for (tgen_stretch items = tgen_layout_items(work->layout, array, range);
+             tgen_stretch_cut(&items, UINT64_MAX, &box);)
+            list_box(list, ndim, &box);
+    return list;
+}
+
+json_t *tgen_work_to_json(const tgen_work *work) {
+    json_t *object = tgen_plan_to_json(&work->plan);
+    if (work->layout)
+        json_object_set_new(object, "shards", tgen_shards_to_json(&work->shards));
+    return object;
+}
+
+bool tgen_work_from_json(tgen_work *work, const json_t *object) {
+    const json_t *shards = json_object_get(object, "shards");
+    bool valid = tgen_plan_from_json(&work->plan, object) &&
+                 (!shards || tgen_shards_from_json(&work->shards, shards));
+    work->shards.ranks = shards ? work->plan.ranks : 0;
+    return valid;
+}

@@ -1,0 +1,155 @@
+#include "run/write.h"
+
+#include "io/output/blocks.h"
+#include "io/transport/posix.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+static bool can(const tgen_file *file, unsigned what) { return file->route.transport->can & what; }
+
+static tgen_status write_range(void *self, int worker, size_t stage, const tgen_slab *slab,
+                               tgen_error *err) {
+    (void)stage;
+    tgen_file *file = ((tgen_writing *)self)->file;
+    assert(slab->range.end % file->unit == 0 || slab->range.end == file->size ||
+           ((tgen_writing *)self)->resumed);
+    if (!can(file, TGEN_CAN_REWRITE) && !tgen_range_is_empty(slab->outcome.late))
+        return TGEN_OK;
+    return tgen_file_write(file, worker, slab->range, slab->data, err);
+}
+
+static tgen_status write_together(void *self, int worker, size_t stage, const tgen_slab *slab,
+                                  tgen_error *err) {
+    (void)worker;
+    const tgen_writing *writing = self;
+    tgen_file *file = writing->file;
+    const void *data = slab ? slab->data : NULL;
+    tgen_range range = slab ? slab->range : (tgen_range){0};
+    if (file->route.by_blocks)
+        return tgen_file_write_box(file, stage, slab ? &slab->box : NULL, data, err);
+    if (can(file, TGEN_IS_STREAM))
+        return tgen_file_write_in_turn(file, range, data, err);
+    return tgen_file_write_together(file, writing->work->stage_arrays[stage], range, data, err);
+}
+
+static tgen_sink sink_of_ranges(tgen_writing *writing) {
+    const tgen_transport *transport = writing->file->route.transport;
+    return (tgen_sink){writing, write_range, transport->in_flight,
+                       .slab_bytes = transport->unit ? writing->file->unit : 0};
+}
+
+static tgen_status sync_file(const tgen_run *run, tgen_file *file, tgen_error *err) {
+    double began = tgen_seconds();
+    tgen_status status = tgen_file_sync(file, err);
+    tgen_run_count_sync(run, began);
+    return status;
+}
+
+static tgen_status checkpoint(void *self, const tgen_progress *progress, tgen_error *err) {
+    tgen_writing *writing = self;
+    tgen_status status =
+        tgen_agree(writing->comm, sync_file(writing->run, writing->file, err), err);
+    if (status == TGEN_OK && tgen_rank(writing->comm) == 0)
+        status = writing->save(writing->self, progress, err);
+    status = tgen_agree(writing->comm, status, err);
+    writing->saved |= status == TGEN_OK;
+    return status;
+}
+
+/* Closing through MPI-IO may write too: a deflated file's index. */
+tgen_status tgen_write_settle(const tgen_run *run, tgen_file *file, MPI_Comm comm,
+                              tgen_error *err) {
+    tgen_status status = tgen_agree(comm, sync_file(run, file, err), err);
+    if (status == TGEN_OK && (file->session || file->has_shared)) {
+        status = tgen_agree_or_abort(comm, tgen_file_end_session(file, err), NULL, 0, err);
+        if (status == TGEN_OK)
+            status = sync_file(run, file, err);
+    }
+    return tgen_agree(comm, status == TGEN_OK ? tgen_file_rest(file, err) : status, err);
+}
+
+static tgen_status settle(const tgen_writing *writing, tgen_error *err) {
+    if (writing->defers_sync && !writing->file->session)
+        return tgen_agree(writing->comm, tgen_file_leave(writing->file, err), err);
+    return tgen_write_settle(writing->run, writing->file, writing->comm, err);
+}
+
+static tgen_status make_first_pass(tgen_writing *writing, tgen_ranges *late, tgen_error *err) {
+    const tgen_file *file = writing->file;
+    tgen_task task = {writing->work,
+                      sink_of_ranges(writing),
+                      writing->comm,
+                      writing->meter,
+                      writing->sums,
+                      late,
+                      0};
+    task.sink.collective =
+        file->route.by_blocks || file->route.collective || can(file, TGEN_IS_STREAM);
+    task.sink.take = task.sink.collective ? write_together : write_range;
+    task.sink.checkpoint = writing->save ? checkpoint : NULL;
+    task.sink.checkpoint_bytes = tgen_run_checkpoint_bytes(writing->run);
+    if (can(file, TGEN_IS_STREAM)) {
+        uint64_t *turn = &writing->work->shards.turn_bytes;
+        *turn = tgen_max(tgen_pipeline_slab_bytes(writing->run) / file->unit, 1) * file->unit;
+        tgen_allreduce(writing->comm, turn, 1, MPI_MIN);
+    }
+    tgen_status status = tgen_pipeline_run(writing->run, &task, err);
+    writing->bytes = task.bytes;
+    return status;
+}
+
+/* Agreed. Takes over `late`. A rank makes its own late pages again, whole. Where no rank knows of
+ * them all, they are looked up in the layout and dealt out anew. */
+static tgen_status make_late_pass(tgen_writing *writing, tgen_ranges late, tgen_error *err) {
+    tgen_file *file = writing->file;
+    bool anew = writing->resumed || file->route.by_blocks;
+    late.count = anew ? 0 : late.count;
+    bool listed =
+        !anew || tgen_layout_list_late(&file->layout, (tgen_range){0, file->size}, false, &late);
+    tgen_ranges_widen(&late, file->unit, file->size);
+    MPI_Comm comm = anew ? writing->comm : MPI_COMM_SELF;
+    tgen_work work = tgen_work_of_ranges(file, tgen_ranks(comm), late, writing->sums.crcs);
+    tgen_task task = {&work, sink_of_ranges(writing), .comm = comm};
+    tgen_status status = tgen_agree(writing->comm, listed ? TGEN_OK : tgen_no_memory(err), err);
+    if (status == TGEN_OK && tgen_largest(writing->comm, late.count) > 0) {
+        status = tgen_agree(writing->comm, tgen_pipeline_run(writing->run, &task, err), err);
+        if (status == TGEN_OK)
+            status = settle(writing, err);
+    }
+    tgen_work_free(&work);
+    return status;
+}
+
+tgen_status tgen_write(tgen_writing *writing, tgen_error *err) {
+    tgen_file *file = writing->file;
+    tgen_ranges late = {0};
+    tgen_status status = make_first_pass(writing, &late, err);
+    if (status == TGEN_OK)
+        status = settle(writing, err);
+    if (status == TGEN_OK && (writing->read_back || file->route.two_phase)) {
+        status = tgen_file_read_back(file, writing->sums.digests, err);
+        writing->saved &= status == TGEN_OK; /* the checkpoints count what was lost as written */
+    }
+    if (status == TGEN_OK)
+        status = tgen_agree(writing->comm,
+                            tgen_file_set_digests(file, writing->sums.digests, true, err), err);
+    if (status == TGEN_OK && file->image_in_memory) /* the late bytes come from there */
+        status = tgen_file_stamp(file, err);
+    if (status != TGEN_OK) {
+        free(late.items);
+        return status;
+    }
+    status = make_late_pass(writing, late, err);
+    return status == TGEN_OK && !file->image_in_memory ? tgen_file_stamp(file, err) : status;
+}
+
+void tgen_write_close(tgen_file *file, tgen_status outcome) {
+    if (outcome == TGEN_SYSTEM_FAILED && file->mode == TGEN_WRITE &&
+        (file->session || file->has_shared)) {
+        tgen_world_spoil();
+        file->session = NULL;
+        file->has_shared = false;
+    }
+    tgen_file_close(file);
+}
