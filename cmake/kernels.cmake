@@ -12,7 +12,7 @@ function(tgen_add_loops isa)
 endfunction()
 
 set(vectorise -O3 -fopenmp-simd)
-tgen_add_loops(reference -O2 -fno-tree-vectorize -Wno-unknown-pragmas)
+tgen_add_loops(reference -DTGEN_PLAIN=1 -O2 -fno-tree-vectorize -Wno-unknown-pragmas)
 tgen_add_loops(baseline ${vectorise})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     tgen_add_loops(avx2 ${vectorise} -mavx2 -mfma -mtune=haswell)

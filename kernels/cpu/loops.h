@@ -58,7 +58,26 @@ typedef struct {
     /* One segment of TGEN_STRANDS lanes, or that many segments of a serial engine. */
     void (*lanes)(const tgen_engine *engine, const tgen_lanes_batch *batch, uint32_t lane,
                   uint32_t segment, uint32_t *words);
+    /* A chunk through `normal_f32` about zero and then `mx_scale` or `nv_scale`. May be NULL. */
+    void (*scales_of_normals)(const tgen_step steps[2], const uint32_t *words, uint8_t *out);
 } tgen_loops;
+
+/* Lists the places of the flags that are 1, and returns their number. */
+TGEN_INLINE uint32_t tgen_marked_places(const uint32_t *flags, uint32_t count, uint32_t *places) {
+    enum { STRETCH = 32 };
+    uint32_t found = 0;
+    for (uint32_t first = 0; first < count; first += STRETCH) {
+        uint32_t any = 0;
+        for (size_t k = 0; k < STRETCH; k++)
+            any |= flags[first + k];
+        if (any)
+            for (uint32_t k = first; k < first + STRETCH; k++) {
+                places[found] = k;
+                found += flags[k];
+            }
+    }
+    return found;
+}
 
 TGEN_INLINE bool tgen_is_serial(const tgen_engine *engine) {
     return engine->lanes == 1 && engine->repeat == 1;

@@ -59,4 +59,15 @@ TGEN_INLINE void tgen_philox_unit(uint64_t key, tgen_counters *unit) {
 }
 
 #endif
+
+/* Writes the first `each` words of every result. */
+TGEN_INLINE void tgen_store_words(const tgen_counters *unit, size_t each,
+                                  uint32_t *restrict words) {
+    for (size_t k = 0; k < TGEN_LOOP_UNIT; k++) {
+        memcpy(words + k * each, &unit->low[k], each == 1 ? 4 : 8);
+        if (each == 4)
+            memcpy(words + k * each + 2, &unit->high[k], 8);
+    }
+}
+
 #endif

@@ -1,11 +1,12 @@
-/* x86's vectors of 64-bit lanes, for their widening multiply: compilers use it poorly, or not at
- * all, from plain C. */
+/* x86's widening multiply, packing and cheap shuffles, which compilers use poorly, or not at all,
+ * from plain C. */
 #ifndef TGEN_KERNELS_CPU_WIDE_H
 #define TGEN_KERNELS_CPU_WIDE_H
 
+#include "kernels/portable.h"
+
 #ifdef __AVX2__
 #include <immintrin.h>
-#include <stdint.h>
 
 /* MULTIPLY_LOW ignores the high half of each lane. JOIN makes a lane of two low halves. */
 #ifdef __AVX512F__
@@ -21,6 +22,42 @@ typedef uint64_t tgen_wide __attribute__((vector_size(32)));
 #endif
 
 enum { TGEN_WIDE_LANES = sizeof(tgen_wide) / sizeof(uint64_t) };
+
+/* Each packing works within the halves of a vector, so the result is put in order at the end. */
+TGEN_INLINE void tgen_pack_64_nibbles(const uint32_t codes[64], uint8_t out[32]) {
+    __m256i in[8], bytes[2];
+    memcpy(in, codes, sizeof in);
+    for (size_t k = 0; k < 2; k++)
+        bytes[k] = _mm256_maddubs_epi16(
+            _mm256_packus_epi16(_mm256_packus_epi32(in[4 * k], in[4 * k + 1]),
+                                _mm256_packus_epi32(in[4 * k + 2], in[4 * k + 3])),
+            _mm256_set1_epi16(0x1001));
+    __m256i packed = _mm256_packus_epi16(bytes[0], bytes[1]);
+    __m128i low = _mm256_castsi256_si128(packed), high = _mm256_extracti128_si256(packed, 1);
+    _mm_storeu_si128((__m128i *)out, _mm_unpacklo_epi16(low, high));
+    _mm_storeu_si128((__m128i *)out + 1, _mm_unpackhi_epi16(low, high));
+}
+
+/* The pairs may come out in another order. */
+TGEN_INLINE void tgen_split_8_pairs(const uint32_t words[16], uint32_t even[8], uint32_t odd[8]) {
+    __m256 a = _mm256_loadu_ps((const float *)words), b = _mm256_loadu_ps((const float *)words + 8);
+    _mm256_storeu_ps((float *)even, _mm256_shuffle_ps(a, b, 0x88));
+    _mm256_storeu_ps((float *)odd, _mm256_shuffle_ps(a, b, 0xdd));
+}
+
+#else
+
+TGEN_INLINE void tgen_split_8_pairs(const uint32_t words[16], uint32_t even[8], uint32_t odd[8]) {
+    for (size_t k = 0; k < 8; k++) {
+        even[k] = words[2 * k];
+        odd[k] = words[2 * k + 1];
+    }
+}
+
+TGEN_INLINE void tgen_pack_64_nibbles(const uint32_t codes[64], uint8_t out[32]) {
+    for (size_t k = 0; k < 32; k++)
+        out[k] = (uint8_t)(codes[2 * k] | codes[2 * k + 1] << 4);
+}
 
 #endif
 #endif

@@ -42,11 +42,8 @@ static const uint32_t *replay_words(tgen_worker *worker, uint64_t first, uint32_
 
 /* Gathers the rejected elements, so that every further attempt is a vector loop too. */
 static void retry(tgen_worker *worker, const tgen_step *step, uint64_t base, uint64_t *out) {
-    uint32_t count = 0, each = tgen_op_shape_of(step->op).words / TGEN_CHUNK;
-    for (uint32_t k = 0; k < TGEN_CHUNK; k++) {
-        worker->places[count] = k;
-        count += worker->rejected[k];
-    }
+    uint32_t each = tgen_op_shape_of(step->op).words / TGEN_CHUNK;
+    uint32_t count = tgen_marked_places(worker->rejected, TGEN_CHUNK, worker->places);
     for (uint32_t attempt = 1; count > 0; attempt++) {
         uint32_t padded = (count + TGEN_LOOP_UNIT - 1) / TGEN_LOOP_UNIT * TGEN_LOOP_UNIT, left = 0;
         if (each > 0)
@@ -122,7 +119,20 @@ static void slide_window(tgen_worker *worker, uint64_t chunk) {
     worker->window_chunk = chunk;
 }
 
+/* Far from overflow and from subnormals, where an estimate's error would not be as stated. */
+static bool makes_scales_of_normals(const tgen_program *program) {
+    const tgen_step *steps = program->steps;
+    return program->count == 2 && steps[0].op == TGEN_OP_normal_f32 && steps[0].f32.shift == 0 &&
+           steps[0].f32.scale > 0x1p-60f && steps[0].f32.scale < 0x1p60f &&
+           (steps[1].op == TGEN_OP_mx_scale || steps[1].op == TGEN_OP_nv_scale);
+}
+
 void tgen_worker_make(tgen_worker *worker, uint64_t chunk, void *out) {
+    if (worker->loops->scales_of_normals && makes_scales_of_normals(worker->program)) {
+        native_words(worker, 0, chunk * TGEN_CHUNK, TGEN_CHUNK, worker->words);
+        worker->loops->scales_of_normals(worker->program->steps, worker->words, out);
+        return;
+    }
     int halo = worker->program->halo;
     if (halo)
         slide_window(worker, chunk);

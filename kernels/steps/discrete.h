@@ -33,10 +33,15 @@ TGEN_INLINE double tgen_zipf_area(double power, double x) {
     return rise == 0 ? log_x : area;
 }
 
-TGEN_INLINE double tgen_zipf_area_inverse(double power, double area) {
+/* The logarithm of the x that has this area. */
+TGEN_INLINE double tgen_zipf_log_inverse(double power, double area) {
     double rise = 1 - power, grown = tgen_clamp_f64(fma(area, rise, 1.0), 0x1p-1000, 0x1p1000);
     double log_x = tgen_log_f64(grown) / (rise == 0 ? 1 : rise);
-    return tgen_exp_f64(rise == 0 ? area : log_x);
+    return rise == 0 ? area : log_x;
+}
+
+TGEN_INLINE double tgen_zipf_area_inverse(double power, double area) {
+    return tgen_exp_f64(tgen_zipf_log_inverse(power, area));
 }
 
 /* The least area that gives rank k. */
@@ -44,11 +49,19 @@ TGEN_INLINE double tgen_zipf_floor(double power, double k) {
     return tgen_zipf_area(power, k + 0.5) - tgen_exp_f64(-power * tgen_log_f64(k));
 }
 
+TGEN_INLINE double tgen_zipf_proposal(const tgen_step *step, const uint32_t words[2]) {
+    return fma(tgen_unit_f64(words), step->zipf.width, step->zipf.first);
+}
+
+TGEN_INLINE double tgen_zipf_rank(const tgen_step *step, double x) {
+    return tgen_clamp_f64(rint(x), 1, step->zipf.n);
+}
+
 /* Hoermann and Derflinger's rejection-inversion. Ranks count from 0. */
 TGEN_RETRY_STEP(zipf, uint64_t) {
-    double area = fma(tgen_unit_f64(words), step->zipf.width, step->zipf.first);
+    double area = tgen_zipf_proposal(step, words);
     double x = tgen_zipf_area_inverse(step->zipf.power, area);
-    double k = tgen_clamp_f64(rint(x), 1, step->zipf.n);
+    double k = tgen_zipf_rank(step, x);
     double least = tgen_zipf_floor(step->zipf.power, k);
     out[0] = tgen_f64_to_i52(k) - 1;
     return area >= (k - x <= step->zipf.squeeze ? area : least);

@@ -5,11 +5,24 @@
 #include "kernels/elementary.h"
 #include "kernels/step.h"
 
+#define TGEN_SQRT_2 0x1.6a09e667f3bcdp+0
+
+/* tgen_join of two neighbours. A CPU's vector loop would take them apart first. */
+TGEN_INLINE uint64_t tgen_two_words(const uint32_t words[2]) {
+#ifdef __cplusplus
+    return tgen_join(words[0], words[1]);
+#else
+    uint64_t both;
+    memcpy(&both, words, sizeof both);
+    return both;
+#endif
+}
+
 /* In [0, 1), exactly. */
 TGEN_INLINE float tgen_unit_f32(uint32_t word) { return (float)(int32_t)(word >> 8) * 0x1p-24f; }
 
 TGEN_INLINE double tgen_unit_f64(const uint32_t words[2]) {
-    return tgen_u64_to_f64(tgen_join(words[0], words[1]) >> 11) * 0x1p-53;
+    return tgen_u64_to_f64(tgen_two_words(words) >> 11) * 0x1p-53;
 }
 
 /* In [2^-32, 1), so that its logarithm is neither infinite nor zero. */
@@ -19,7 +32,7 @@ TGEN_INLINE float tgen_open_unit_f32(uint32_t word) {
 
 /* In [2^-53, 1), exactly. */
 TGEN_INLINE double tgen_open_unit_f64(const uint32_t words[2]) {
-    return fma(tgen_u52_to_f64(tgen_join(words[0], words[1]) >> 12), 0x1p-52, 0x1p-53);
+    return fma(tgen_u52_to_f64(tgen_two_words(words) >> 12), 0x1p-52, 0x1p-53);
 }
 
 TGEN_STEP(words, uint32_t, uint32_t) { out[0] = words[0]; }
@@ -84,16 +97,19 @@ TGEN_STEP(normal_f32, float, float) {
 }
 
 /* The same with 52-bit uniforms. The radius reaches 8.57 standard deviations. */
-TGEN_INLINE void tgen_normal_pair_f64(const uint32_t words[4], double scale, double shift,
-                                      double out[2]) {
-    double radius = sqrt(-tgen_log_f64(tgen_open_unit_f64(words)));
-    uint64_t w = tgen_join(words[2], words[3]);
-    radius = tgen_as_f64(tgen_bits_f64(radius * scale) ^ (w >> 63 << 63));
+TGEN_INLINE void tgen_normal_turn_f64(double radius, double shift, uint64_t w, double out[2]) {
+    radius = tgen_as_f64(tgen_bits_f64(radius) ^ (w >> 63 << 63));
     tgen_sincos_f64 t = tgen_quarter_f64(tgen_as_f64((w << 12 >> 12) | 0x3ff0000000000001) - 1.5);
     double x = fma(radius, t.cos, shift), y = fma(radius, t.sin, shift);
     bool swap = (w >> 62 & 1) != 0;
     out[0] = swap ? y : x;
     out[1] = swap ? x : y;
+}
+
+TGEN_INLINE void tgen_normal_pair_f64(const uint32_t words[4], double scale, double shift,
+                                      double out[2]) {
+    double radius = sqrt(-tgen_log_f64(tgen_open_unit_f64(words)));
+    tgen_normal_turn_f64(radius * scale, shift, tgen_two_words(words + 2), out);
 }
 
 TGEN_STEP(normal_f64, double, double) {
@@ -119,13 +135,19 @@ TGEN_INLINE double tgen_truncated_value(const tgen_step *step, double z) {
     return tgen_clamp_f64(fma(z, map->scale, map->shift), map->low, map->high);
 }
 
+TGEN_INLINE bool tgen_first_within(const tgen_step *step, double first, double second,
+                                   double *out) {
+    double from = step->truncated.from, to = step->truncated.to;
+    double z = tgen_clamp_f64(first, from, to) == first ? first : second;
+    *out = tgen_truncated_value(step, z);
+    return tgen_clamp_f64(z, from, to) == z;
+}
+
 /* Wide bounds about the mean: the first of a pair of normals that lies within them. */
 TGEN_RETRY_STEP(truncated_centre, double) {
-    double pair[2], from = step->truncated.from, to = step->truncated.to;
-    tgen_normal_pair_f64(words, 0x1.6a09e667f3bcdp+0, 0, pair);
-    double z = tgen_clamp_f64(pair[0], from, to) == pair[0] ? pair[0] : pair[1];
-    out[0] = tgen_truncated_value(step, z);
-    return tgen_clamp_f64(z, from, to) == z;
+    double pair[2];
+    tgen_normal_pair_f64(words, TGEN_SQRT_2, 0, pair);
+    return tgen_first_within(step, pair[0], pair[1], out);
 }
 
 /* Close bounds: a uniform proposal. The density is highest at `peak`. */

@@ -73,6 +73,10 @@ TGEN_INLINE double tgen_as_stored(const tgen_rotation *r, double x) {
                            tgen_choose_f64(r->table_bits == 32, (float)x, x));
 }
 
+TGEN_INLINE tgen_sincos_f64 tgen_pair_angle(uint64_t row, const double turns[2]) {
+    return tgen_turns_f64(tgen_phase(tgen_u64_to_f64(row), turns[0], turns[1]));
+}
+
 /* The table holds each pair's turns for a position, high then low. */
 TGEN_STEP(rotate_by_rope, double, double) {
     const tgen_rotation *r = &step->rotation;

@@ -158,6 +158,42 @@ static void blocks_of_awkward_shapes(void **state) {
     tgen_context_free(reference);
 }
 
+/* Each takes a short cut on the CPU, or just misses its condition. */
+static void short_cuts_change_no_byte(void **state) {
+#define ROTATED(dims, table, how)                                                                  \
+    "{tensors: {x: {dims: " dims ", dtype: bf16, dist: normal}, t: {" table "}, "                  \
+    "y: {from: x, rotate: {table: t, " how "}}}}"
+    static const char *const recipes[] = {
+        "{dims: [1Mi], dtype: mxfp4, dist: normal}",
+        "{dims: [256Ki], dtype: mxfp8, dist: 'normal:std=0.77', scale_round: rceil}",
+        "{dims: [256Ki], dtype: nvfp4, dist: 'normal:std=0.02', tensor_scale: 1e-4}",
+        "{dims: [32Ki], dtype: mxfp4, dist: 'normal:mean=0.1'}",
+        "{dims: [32Ki], dtype: mxfp4, dist: 'normal:std=1e-39'}",
+        "{dims: [96], dtype: e2m1, dist: 'values:list=-0.0 0.25 -0.25000003 0.75 0.74999994 1.25 "
+        "1.2500001 -1.75 1.7499999 2.5 2.5000002 3.5 3.4999998 5 5.0000005 7 1e30 -inf'}",
+        "{dims: [9999], tensors: {a: {dist: 'normal:zeros=0'}, b: {dist: 'normal:zeros=1'}, "
+        "c: {dtype: f64, dist: 'normal:zeros=0.5'}}}",
+        "{dims: [9999], dtype: i64, tensors: {a: {dist: 'zipf:n=3,s=9'}, b: {dist: 'zipf:n=1'}, "
+        "c: {dist: 'zipf:n=1e12,s=0'}, d: {dist: 'zipf:n=99,s=2'}}}",
+        "{dims: [9999], dtype: f64, dist: 'truncnormal:min=-0.1,max=2'}",
+        ROTATED("[3, 37, 1, 50]", "dims: [40, 18], dist: rope", "pairing: interleaved, offset: 3"),
+        ROTATED("[2, 9, 2, 3000]", "dims: [9, 512], dist: rope, dtype: bf16", "arithmetic: ck"),
+        ROTATED("[2, 9, 3, 514]", "dims: [9, 514], dist: rope", "pairing: half"),
+        ROTATED("[2, 31, 3, 70]", "dims: [33, 70], dist: rope-random", "offset: 2"),
+    };
+    tgen_context *context = open_back_end(*state), *reference = open_back_end("reference");
+    for (size_t i = 0; i < TGEN_COUNT_OF(recipes); i++) {
+        tgen_recipe *recipe = parse(recipes[i]);
+        for (size_t k = 0; k < recipe->array_count; k++)
+            if (fill(context, recipe->arrays[k], NULL, NULL) !=
+                fill(reference, recipe->arrays[k], NULL, NULL))
+                fail_msg("%s differs in %s", recipe->arrays[k]->name, recipes[i]);
+        tgen_recipe_free(recipe);
+    }
+    tgen_context_free(context);
+    tgen_context_free(reference);
+}
+
 /* A GPU's guard samples a few tiles of any tensor. The sanitizers see a read beyond a table. */
 static void programs_run_beyond_a_tensors_end(void **state) {
     (void)state;
@@ -241,6 +277,9 @@ int main(int count, char **arguments) {
         ON("baseline", blocks_of_awkward_shapes),
         ON("avx2", blocks_of_awkward_shapes),
         ON("gpu", blocks_of_awkward_shapes),
+        ON("baseline", short_cuts_change_no_byte),
+        ON("avx2", short_cuts_change_no_byte),
+        ON("avx512", short_cuts_change_no_byte),
         cmocka_unit_test(programs_run_beyond_a_tensors_end),
         ON("gpu", a_callers_old_error_is_not_ours),
         cmocka_unit_test(known_answers_use_every_step),

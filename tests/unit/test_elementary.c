@@ -1,5 +1,5 @@
 /* The polynomials against long double, held to the errors that kernels/elementary.h states. */
-#include "kernels/steps/random.h"
+#include "kernels/cpu/scales_loop.h"
 
 #include <float.h>
 #include <setjmp.h>
@@ -108,6 +108,21 @@ static void reach_of_normals(void **state) {
     assert_true(wide[0] >= 8.57 && wide[0] < 8.58);
 }
 
+/* Radius words of every size, with a twentieth of the stated error to spare for later roundings. */
+static void estimates_of_normals(void **state) {
+    (void)state;
+    const tgen_step unit_scale = {.f32 = {.scale = 1}};
+    for (uint64_t i = 0; i < 4 * (uint64_t)SAMPLES; i++) {
+        uint64_t random = tgen_mix64(i + 1);
+        uint32_t radius = (uint32_t)random >> i % 32, angle = (uint32_t)(random >> 32);
+        float pair[2], estimate = tgen_estimate_square(radius, angle);
+        tgen_normal_turn(&unit_scale, tgen_normal_radius(radius), angle, pair);
+        double square = pow(fmaxf(fabsf(pair[0]), fabsf(pair[1])), 2) / M_LN2;
+        assert_true(fabs(square - estimate) <
+                    0.95 * (TGEN_ESTIMATE_SLACK + TGEN_ESTIMATE_SHARE * estimate));
+    }
+}
+
 static void division_of_indices(void **state) {
     (void)state;
     for (uint64_t i = 0; i < SAMPLES; i++) {
@@ -122,9 +137,10 @@ static void division_of_indices(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(logarithms),        cmocka_unit_test(exponentials),
-        cmocka_unit_test(sines_and_cosines), cmocka_unit_test(whole_circle),
-        cmocka_unit_test(reach_of_normals),  cmocka_unit_test(division_of_indices),
+        cmocka_unit_test(logarithms),           cmocka_unit_test(exponentials),
+        cmocka_unit_test(sines_and_cosines),    cmocka_unit_test(whole_circle),
+        cmocka_unit_test(reach_of_normals),     cmocka_unit_test(division_of_indices),
+        cmocka_unit_test(estimates_of_normals),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,9 +1,8 @@
 #include "compile/dist/dist.h"
-#include "kernels/elementary.h"
+#include "kernels/steps/random.h"
 
 #include <float.h>
 
-#define SQRT_2 0x1.6a09e667f3bcdp+0
 #define NORMAL_REACH 8.6 /* in standard deviations; no draw goes further */
 
 static tgen_form drawn_form(const tgen_builder *builder) {
@@ -63,14 +62,14 @@ void tgen_read_normal(const tgen_builder *builder, tgen_params *dist, double *me
     if (*std < 0)
         tgen_params_refuse(dist, "std", "must not be negative");
     require_finite(builder, dist, "mean", *mean);
-    require_finite(builder, dist, "std", *std * SQRT_2);
+    require_finite(builder, dist, "std", *std * TGEN_SQRT_2);
 }
 
 void tgen_dist_normal(tgen_builder *builder, tgen_params *dist) {
     double mean, std;
     tgen_read_normal(builder, dist, &mean, &std);
     add_affine(builder, TGEN_OP_normal_f32, TGEN_OP_normal_f64,
-               (tgen_affine_f64){.scale = std * SQRT_2, .shift = mean});
+               (tgen_affine_f64){.scale = std * TGEN_SQRT_2, .shift = mean});
     tgen_yield(builder, drawn_form(builder), mean - NORMAL_REACH * std, mean + NORMAL_REACH * std);
 }
 
