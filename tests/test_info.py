@@ -86,6 +86,18 @@ def test_the_command_makes_the_same_bytes_again(tgen, tmp_path, output, flags):
     assert contents() == before
 
 
+def test_the_text_has_a_line_for_each_tensor_and_no_json(tgen):
+    tgen(*ATTENTION, "-o", "a.h5")
+    text = tgen("info", "a.h5").stdout
+    assert "{" not in text and max(map(len, text.splitlines())) < 130
+    rows = {line.split()[0]: line for line in text.splitlines() if line}
+    assert rows["q"].endswith("  normal:mean=0.0,std=1.0")
+    assert rows["k_rotated"].endswith("  k, rotated")
+    tgen("--dims", 99, "--dist", f"values:list={','.join(map(str, range(99)))}", "-o", "b.h5")
+    assert "  values:list=0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,1...\n" in tgen(
+        "info", "b.h5").stdout
+
+
 def test_a_long_recipe_is_taken_from_the_file(tgen, tmp_path):
     digest = tgen.json(*LLAMA, "-o", "a.h5")["digest"]
     command = tgen("info", "a.h5").stdout.splitlines()[-1].removeprefix("command  ")

@@ -6,10 +6,9 @@
 #include "settings/json.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { COLUMNS = 5, CELL = 2304, WIDEST = 60, BAR = 40 };
+enum { COLUMNS = 6, CELL = 2304, WIDEST = 60, BAR = 40 };
 
 typedef struct {
     char cells[COLUMNS][CELL];
@@ -63,6 +62,21 @@ static void fill_row(row *r, const json_t *entry, const char *indent) {
              json_object_get(entry, "bytes") ? tgen_text_of_size(count_at(entry, "bytes")).text
                                              : "");
     snprintf(r->cells[4], CELL, "%s", text_at(entry, "digest"));
+    r->cells[5][0] = '\0';
+}
+
+/* A tensor's distribution as --dist takes it, cut short, or the tensor that it is made from. */
+static void fill_values(row *r, const json_t *settings) {
+    FILE *cell = fmemopen(r->cells[5], WIDEST + 2, "w");
+    if (!cell)
+        return;
+    if (json_object_get(settings, "from"))
+        fprintf(cell, "%s, %s", text_at(settings, "from"),
+                json_object_get(settings, "rotate") ? "rotated" : "quantised");
+    tgen_print_setting(cell, json_object_get(settings, "dist"));
+    fclose(cell);
+    if (strnlen(r->cells[5], WIDEST + 1) > WIDEST)
+        memcpy(r->cells[5] + WIDEST - 3, "...", 4);
 }
 
 /* With no `out`, it widens `widths` to hold the row. */
@@ -72,7 +86,7 @@ static void put_row(const row *r, int *widths, FILE *out) {
         last--;
     for (int i = 0; i <= last; i++) {
         int length = (int)tgen_min(strlen(r->cells[i]), WIDEST);
-        if (out)
+        if (out && widths[i])
             fprintf(out, "%-*s%s", i < last ? widths[i] : 0, r->cells[i], i < last ? "  " : "\n");
         else if (length > widths[i])
             widths[i] = length;
@@ -87,8 +101,10 @@ static bool is_plain(const json_t *tensor, const json_t *arrays) {
            json_equal(json_object_get(array, "dtype"), json_object_get(tensor, "dtype"));
 }
 
-static void put_table(const json_t *tensors, int *widths, FILE *out) {
-    row r = {{"tensor", "dims", "dtype", "size", "digest"}};
+static void put_table(const json_t *facts, int *widths, FILE *out) {
+    row r = {{"tensor", "dims", "dtype", "size", "digest", "values"}};
+    const json_t *tensors = json_object_get(facts, "tensors");
+    const json_t *settings = json_object_get(json_object_get(facts, "recipe"), "tensors");
     const json_t *first = json_array_get(tensors, 0), *tensor, *array;
     if (!json_object_get(first, "bytes"))
         r.cells[3][0] = '\0';
@@ -98,6 +114,7 @@ static void put_table(const json_t *tensors, int *widths, FILE *out) {
     size_t i, part;
     json_array_foreach (tensors, i, tensor) {
         fill_row(&r, tensor, "");
+        fill_values(&r, json_object_get(settings, text_at(tensor, "name")));
         put_row(&r, widths, out);
         const json_t *arrays = json_object_get(tensor, "arrays");
         json_array_foreach (is_plain(tensor, arrays) ? NULL : arrays, part, array) {
@@ -134,21 +151,13 @@ static void print_stats(const json_t *stats, FILE *out) {
     print_histogram(json_object_get(stats, "histogram"), out);
 }
 
-static void print_recipe(const json_t *facts, FILE *out) {
-    char *recipe = tgen_json_dump(json_object_get(facts, "recipe"));
-    bool is_short = recipe && strlen(recipe) <= TGEN_SHORT_RECIPE;
-    fprintf(out, "\nrecipe   %s\n", is_short ? recipe : "is long; --as-job prints it");
-    fprintf(out, "command  %s\n", text_at(facts, "command"));
-    free(recipe);
-}
-
 void tgen_facts_print(const json_t *facts, FILE *out) {
     print_summary(facts, out);
     fputc('\n', out);
     int widths[COLUMNS] = {0};
-    put_table(json_object_get(facts, "tensors"), widths, NULL);
-    put_table(json_object_get(facts, "tensors"), widths, out);
-    print_recipe(facts, out);
+    put_table(facts, widths, NULL);
+    put_table(facts, widths, out);
+    fprintf(out, "\ncommand  %s\n", text_at(facts, "command"));
     size_t i;
     const json_t *stats;
     json_array_foreach (json_object_get(facts, "stats"), i, stats)

@@ -6,9 +6,10 @@
 #include "settings/keys.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { SHORT_RECIPE = 1500 }; /* bytes that one can still read on a screen */
 
 static void print_word(FILE *out, const char *word) {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -28,8 +29,7 @@ static void print_flag(FILE *out, const char *flag, const char *word) {
     print_word(out, word);
 }
 
-/* As a flag takes it: 4,8 for a list, and normal:mean=0.0,std=1.0 for a choice. */
-static void print_setting(FILE *out, const json_t *value) {
+void tgen_print_setting(FILE *out, const json_t *value) {
     tgen_short_text buffer;
     const char *text = tgen_json_to_text(value, &buffer), *key, *separator = ":";
     size_t index;
@@ -38,15 +38,15 @@ static void print_setting(FILE *out, const json_t *value) {
         fputs(text, out);
     json_array_foreach (value, index, item) {
         fputs(index ? "," : "", out);
-        print_setting(out, item);
+        tgen_print_setting(out, item);
     }
     if (json_is_object(value))
-        print_setting(out, json_object_get(value, "name"));
+        tgen_print_setting(out, json_object_get(value, "name"));
     json_object_foreach ((json_t *)value, key, item) {
         if (strcmp(key, "name") == 0)
             continue;
         fprintf(out, "%s%s=", separator, key);
-        print_setting(out, item);
+        tgen_print_setting(out, item);
         separator = ",";
     }
 }
@@ -63,7 +63,7 @@ static bool print_tensor(FILE *out, const tgen_tensor *tensor) {
         size_t size;
         FILE *text = open_memstream(&word, &size);
         if (text)
-            print_setting(text, value);
+            tgen_print_setting(text, value);
         bool printed = text && fclose(text) == 0;
         if (printed)
             print_flag(out, tgen_keys[i].flag, word);
@@ -82,13 +82,13 @@ static bool has_flags(const tgen_tensor *tensor) {
 }
 
 static bool print_recipe(FILE *out, const tgen_subject *subject, const char *recipe, bool brief) {
-    bool is_short = strlen(recipe) <= TGEN_SHORT_RECIPE;
+    bool is_short = strlen(recipe) <= SHORT_RECIPE;
     if (is_short && subject->recipe->tensor_count == 1 && has_flags(subject->recipe->tensors) &&
         !tgen_recipe_is_sharded(subject->recipe)) {
         fputs("tgen-mpi", out);
         return print_tensor(out, subject->recipe->tensors);
     }
-    if (brief && !is_short) {
+    if (brief) {
         fprintf(out, "tgen-mpi info --as-job %s", *subject->path == '-' ? "-- " : "");
         print_word(out, subject->path);
     } else {

@@ -4,10 +4,13 @@
 
 #include "info/subject.h"
 
-enum { TGEN_SHORT_RECIPE = 1500 }; /* bytes that one can still read on a screen */
+#include <stdio.h>
 
-/* One tensor is given by flags, and anything else by its recipe on standard input. `brief` takes a
- * long recipe from the file instead of spelling it out. Caller frees; NULL when memory runs out. */
+/* As a flag takes it: 4,8 for a list, and normal:mean=0.0,std=1.0 for a choice. */
+void tgen_print_setting(FILE *out, const json_t *value);
+
+/* One tensor is given by flags, and anything else by its recipe on standard input. `brief` takes
+ * that from the file instead of spelling it out. Caller frees; NULL when memory runs out. */
 char *tgen_remake_command(const tgen_subject *subject, const char *recipe, bool brief);
 
 #endif
