@@ -21,3 +21,9 @@ def test_m_in_a_param_is_noticed_once(tgen, tmp_path):
     assert result.stderr.count("value=3m is read as 3000000") == 1
     with h5py.File(tmp_path / "a.h5") as file:
         assert list(file["a"]) == [3e6, 3e6]
+
+
+def test_an_equals_sign_after_a_short_option_is_part_of_the_name(tgen, tmp_path):
+    assert tgen("--dims", 4, "-o=eq.h5", ranks=3).stderr.count("name is '=eq.h5'") == 1
+    assert "name is" not in tgen("--dims", 4, "--output=eq.h5").stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["=eq.h5", "eq.h5"]

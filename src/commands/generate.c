@@ -154,8 +154,12 @@ tgen_status tgen_generate(tgen_run *run, tgen_error *err) {
     if (run->options->dry_run)
         tgen_stop_release();
     tgen_status status = check_options(run->options, err);
-    if (status == TGEN_OK && run->options->output)
-        status = tgen_transport_check(run->options->output, err);
+    const char *output = run->options->output;
+    if (output && *output == '=')
+        tgen_run_say(run, "the output's name is '%s', with the '='; -o takes a space, as in -o %s",
+                     output, output + 1);
+    if (status == TGEN_OK && output)
+        status = tgen_transport_check(output, err);
     if (status == TGEN_OK)
         status = tgen_request_recipe(run, &recipe, err);
     if (status == TGEN_OK)
