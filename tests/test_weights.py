@@ -111,6 +111,8 @@ def test_codes_times_scales_are_the_plain_matrix(made):
 def test_rules_are_shown_and_unknown_tensors_listed(tgen, tmp_path):
     (tmp_path / "job.json").write_text(json.dumps({"dist": "Weights", "tensors": TENSORS}))
     shown = tgen("--job", "job.json", "--dry-run", "-o", "a.h5").stderr
+    for how in ("--dry-run", "--digest-only"):
+        assert tgen.json("--job", "job.json", how, "-q", ranks=3)["notes"] == shown.splitlines()
     assert "norms: 1 (layers.0.input_layernorm.weight and 2 more)" in shown
     assert [line.split(";")[0] for line in shown.splitlines() if "no rule" in line] == [
         "no rule knows layers.0.strange and 1 more", "no rule knows map"]

@@ -43,6 +43,12 @@ static tgen_status check_options(const tgen_options *options, tgen_error *err) {
     return TGEN_OK;
 }
 
+/* What rank 0 has said of the recipe. Accepts a NULL report. */
+static void add_notes(json_t *report, const tgen_recipe *recipe) {
+    if (report && json_array_size(recipe->notes) > 0)
+        json_object_set(report, "notes", recipe->notes);
+}
+
 static void forecast_space(const tgen_target *target, json_t *report, bool prints) {
     tgen_volume volume = tgen_volume_of(target->path);
     uint64_t bytes = 0, files = 0;
@@ -79,6 +85,7 @@ static tgen_status dry_run(const tgen_generate_kind *kind, tgen_target *target, 
         forecast_space(target, report, prints);
     if (prints && status == TGEN_OK && obstacle.message[0])
         puts(obstacle.message);
+    add_notes(report, target->recipe);
     json_object_set_new(report, "seconds", json_real(tgen_seconds() - run->began));
     status = tgen_agree(run->comm, status, err);
     if (status == TGEN_OK)
@@ -129,6 +136,7 @@ static tgen_status generate(const tgen_generate_kind *kind, tgen_target *target,
     if (status != TGEN_OK)
         return status;
     tgen_report_add_target(report, target, straggler);
+    add_notes(report, target->recipe);
     kind->describe(target, report, outcome);
     return tgen_report_conclude(run, report, outcome, err);
 }
