@@ -15,7 +15,7 @@ foreach(job IN LISTS jobs)
     string(APPEND shipped_rows "{\"${name}\", \"${text}\"},\n")
 endforeach()
 list(LENGTH jobs shipped_count)
-file(CONFIGURE OUTPUT shipped.c @ONLY CONTENT [[#include "library/shipped.h"
+file(CONFIGURE OUTPUT shipped.c @ONLY CONTENT [[#include "recipe/shipped.h"
 const tgen_shipped tgen_shipped_jobs[] = {@shipped_rows@};
 const size_t tgen_shipped_count = @shipped_count@;
 ]])

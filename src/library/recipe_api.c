@@ -1,11 +1,10 @@
 /* The public header's recipes and arrays. */
 #include "compile/compile.h"
 #include "library/context.h"
-#include "library/shipped.h"
 #include "recipe/job.h"
+#include "recipe/shipped.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 const char *tgen_version(void) { return TGEN_VERSION; }
 
@@ -29,7 +28,7 @@ static tgen_status read_params(const char *const *params, json_t *into, tgen_err
     return TGEN_OK;
 }
 
-/* Without a text, `source` is the path of one. */
+/* Without a text, `source` names a file or a shipped job. */
 static tgen_status build(const char *source, const char *text, const char *const *params,
                          tgen_recipe **result, tgen_error *err) {
     tgen_request request = {.job_path = text ? NULL : source, .params = json_object()};
@@ -71,20 +70,7 @@ tgen_status tgen_recipe_open(const char *job, const char *const *params, tgen_re
         *result = NULL;
     if (!job || !result)
         return tgen_refuse(err, "tgen_recipe_open needs a job and a place for the recipe");
-    struct stat found;
-    if (strchr(job, '/') || (stat(job, &found) == 0 && !S_ISDIR(found.st_mode)))
-        return build(job, NULL, params, result, err);
-    for (size_t i = 0; i < tgen_shipped_count; i++) {
-        const tgen_shipped *shipped = &tgen_shipped_jobs[i];
-        size_t length = strlen(shipped->name);
-        if (strncmp(job, shipped->name, length) == 0 &&
-            (!job[length] || strcmp(job + length, ".yaml") == 0))
-            return build(job, shipped->text, params, result, err);
-    }
-    tgen_text_unknown(err, "shipped job", job, tgen_shipped_jobs, tgen_shipped_count,
-                      sizeof *tgen_shipped_jobs);
-    tgen_error_prefix(err, "there is no file %.200s", job);
-    return TGEN_BAD_REQUEST;
+    return build(job, NULL, params, result, err);
 }
 
 const char *tgen_shipped_job(size_t index) {

@@ -8,7 +8,6 @@
 #include "recipe/workload.h"
 #include "settings/json.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -257,34 +256,6 @@ tgen_status tgen_recipe_of_text(const tgen_request *request, const char *source,
     tgen_job job = {.request = *request, .source = source};
     tgen_status status = text ? tgen_yaml_parse(&job.document, source, text, size, err) : TGEN_OK;
     return finish_job(&job, status, recipe, err);
-}
-
-/* Reads a pipe too, and stops a byte past the limit. The caller frees `text` in any case. */
-static tgen_status read_file(const char *path, char **text, size_t *size, tgen_error *err) {
-    *text = malloc(TGEN_MAX_JOB_BYTES + 1); /* only the pages that are read become memory */
-    if (!*text)
-        return tgen_no_memory(err);
-    FILE *file = fopen(path, "rbe");
-    if (file)
-        *size = fread(*text, 1, TGEN_MAX_JOB_BYTES + 1, file);
-    tgen_status status = TGEN_OK;
-    if (!file || ferror(file))
-        status = tgen_refuse(err, "cannot read the job %s: %s", path, strerror(errno));
-    if (file)
-        fclose(file);
-    return status;
-}
-
-tgen_status tgen_recipe_build(const tgen_request *request, tgen_recipe **recipe, tgen_error *err) {
-    char *text = NULL;
-    size_t size = 0;
-    *recipe = NULL;
-    tgen_status status =
-        request->job_path ? read_file(request->job_path, &text, &size, err) : TGEN_OK;
-    if (status == TGEN_OK)
-        status = tgen_recipe_of_text(request, request->job_path, text, size, recipe, err);
-    free(text);
-    return status;
 }
 
 tgen_status tgen_recipe_load(const char *json, size_t size, tgen_recipe **recipe, tgen_error *err) {

@@ -20,7 +20,7 @@ struct tgen_recipe {
 
 /* What the user asked for. */
 typedef struct {
-    const char *job_path;    /* or NULL */
+    const char *job_path;    /* or a shipped job's name, or NULL */
     json_t *flags;           /* recipe key -> text from the command line; overrides the job */
     json_t *params;          /* name -> text from --set; overrides the job's `params` */
     const char *format;      /* from --format, or NULL; only a set of files depends on it */

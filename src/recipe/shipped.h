@@ -1,6 +1,6 @@
 /* The jobs of jobs/, which cmake/library.cmake builds into the library. */
-#ifndef TGEN_LIBRARY_SHIPPED_H
-#define TGEN_LIBRARY_SHIPPED_H
+#ifndef TGEN_RECIPE_SHIPPED_H
+#define TGEN_RECIPE_SHIPPED_H
 
 #include <stddef.h>
 
