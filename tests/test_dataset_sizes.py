@@ -85,6 +85,17 @@ def test_a_ratio_out_of_reach_gets_a_notice(tgen, tmp_path, count, size, dist, f
     assert notice in said if notice else "comes to" not in said
 
 
+@pytest.mark.parametrize("ranks, draw", [(3, "list:values=16"), (5, "lognormal:median=9000")])
+def test_ranks_share_no_folder_of_a_tree(tgen, tmp_path, ranks, draw):
+    files = {"splits": {"train": 101, "valid": 30}, "folders": {"files": 7}, "draw": {"n": draw}}
+    job = write_job(tmp_path, {"files": {"format": "raw", **files}, "dims": "n", "dtype": "u8"})
+    report = tgen.json("--job", job, "-o", "set", ranks=ranks)
+    paths = sorted((tmp_path / "set").rglob("*.raw"))
+    folders = [{path.parent for begin, end in rank["share"]["files"] for path in paths[begin:end]}
+               for rank in report["per_rank"]]
+    assert all(folders) and sum(map(len, folders)) == len(set.union(*folders)) == 15 + 5
+
+
 def test_a_tree_of_folders_at_any_rank_count(tgen, tmp_path):
     files = {"count": 130, "folders": {"files": 4, "levels": 3, "fanout": 3}}
     paths = make(tgen, tmp_path, files, [16], ranks=3)

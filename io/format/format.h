@@ -79,6 +79,8 @@ typedef enum {
     TGEN_OPAQUE    /* a library's own */
 } tgen_extent_kind;
 
+static inline uint32_t tgen_crc_mask(uint32_t crc) { return (crc >> 15 | crc << 17) + 0xa282ead8; }
+
 enum { TGEN_EXTENT_ROOM = 4096 };
 
 typedef struct {
@@ -104,6 +106,7 @@ typedef struct {
 struct tgen_format {
     const char *name;
     const char *extensions; /* separated by spaces; they also serve as names */
+    const char *note;       /* optional: what whoever writes one should know */
 
     /* Optional. Whether the output is a folder, with the record in tgen.json. A bare one never is.
      */
@@ -131,7 +134,8 @@ struct tgen_format {
     const struct tgen_library *library; /* where a library decides the layout; see library.h */
 };
 
-extern const tgen_format tgen_hdf5, tgen_safetensors, tgen_npy, tgen_npz, tgen_raw;
+extern const tgen_format tgen_hdf5, tgen_safetensors, tgen_npy, tgen_npz, tgen_raw, tgen_parquet,
+    tgen_tfrecord, tgen_indexed_binary, tgen_mmap_indexed_binary, tgen_jpeg, tgen_png;
 
 /* By `name` or, when that is NULL, by the extension of `path`. The path "-" is raw. */
 tgen_status tgen_format_choose(const char *name, const char *path, const tgen_format **format,

@@ -5,8 +5,18 @@
 #include <string.h>
 #include <strings.h>
 
-static const tgen_format *const formats[] = {&tgen_hdf5, &tgen_safetensors, &tgen_npy,
-                                             &tgen_npz,  &tgen_raw,         NULL};
+static const tgen_format *const formats[] = {&tgen_hdf5,
+                                             &tgen_safetensors,
+                                             &tgen_npy,
+                                             &tgen_npz,
+                                             &tgen_raw,
+                                             &tgen_parquet,
+                                             &tgen_tfrecord,
+                                             &tgen_indexed_binary,
+                                             &tgen_mmap_indexed_binary,
+                                             &tgen_jpeg,
+                                             &tgen_png,
+                                             NULL};
 
 /* "hdf5, safetensors, ..." */
 static tgen_error list_names(void) {
@@ -48,10 +58,11 @@ tgen_status tgen_format_choose(const char *name, const char *path, const tgen_fo
     if (strcmp(path, "-") == 0)
         *format = &tgen_raw;
     if (!*format)
-        return tgen_refuse(err,
-                           "cannot tell the format of '%s' from its extension: end it in .h5, "
-                           ".safetensors, .npy, .npz or .bin, or give --format (%s)",
-                           path, list_names().message);
+        return tgen_refuse(
+            err,
+            "cannot tell the format of '%s' from its extension: end it in .h5, "
+            ".safetensors, .npy, .npz, .bin, .parquet or .tfrecord, or give --format (%s)",
+            path, list_names().message);
     return TGEN_OK;
 }
 

@@ -187,7 +187,7 @@ static tgen_status render_run(tgen_renderer *renderer, size_t index, tgen_range 
     wide[i] = (uint32_t)(int32_t)((const type *)narrow)[i]
 
 static void widen(const tgen_array *array, const void *narrow, size_t count, uint32_t *wide) {
-    bool is_signed = array->dtype->kind == TGEN_KIND_SIGNED;
+    bool is_signed = array->dtype->kind == TGEN_KIND_SIGNED && array->packing == TGEN_UNPACKED;
     if (array->item_bytes == 1 && is_signed)
         WIDEN(int8_t);
     else if (array->item_bytes == 1)
@@ -274,8 +274,7 @@ static tgen_status render_data(tgen_renderer *renderer, const tgen_extent *exten
 /* The four bytes of a checksum, and whether they are final. */
 static bool find_checksum(const tgen_renderer *renderer, const tgen_extent *extent, uint32_t *sum) {
     if (extent->kind == TGEN_CHECKSUM) {
-        uint32_t crc = ~renderer->sum;
-        *sum = htole32((crc >> 15 | crc << 17) + 0xa282ead8);
+        *sum = htole32(tgen_crc_mask(~renderer->sum));
         return true;
     }
     const array_state *state = &renderer->arrays[extent->array];

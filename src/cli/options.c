@@ -115,7 +115,9 @@ const tgen_option tgen_option_table[] = {
     {.help = "What to do:"},
     {"output", 'o', "FILE", INTO(output, read_text),
      "Write FILE, in the format that its extension names; - streams raw bytes"},
-    {"format", 0, "FORMAT", INTO(format, read_text), "hdf5, safetensors, npy, npz or raw"},
+    {"format", 0, "FORMAT", INTO(format, read_text),
+     "hdf5, safetensors, npy, npz, raw, parquet or tfrecord; for DLIO also indexed_binary, "
+     "mmap_indexed_binary, jpeg or png"},
     {"force", 0, NULL, INTO(force, read_switch),
      "Replace an existing output, once the new is whole; with --repair, also a file that seems to "
      "be another program's"},

@@ -7,6 +7,9 @@
 
 #include "recipe/recipe.h"
 
+#define TGEN_BARE_IMAGES                                                                           \
+    "jpeg and png files are bare bytes, as MLPerf Storage's are: no image decoder takes them"
+
 enum { TGEN_MAX_SPLITS = 16 };
 
 typedef struct tgen_fileset tgen_fileset;

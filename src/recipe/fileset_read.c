@@ -7,7 +7,6 @@
 
 #define MAX_FILES INT64_C(4000000000)
 #define MAX_SUBFOLDERS 1000000
-#define BARE "these files are bare bytes, as MLPerf Storage's are: no image decoder takes them"
 
 const tgen_set_format tgen_set_formats[] = {
     {.name = "hdf5"},
@@ -19,8 +18,8 @@ const tgen_set_format tgen_set_formats[] = {
     {.name = "parquet"},
     {.name = "indexed_binary", .one_array = true, .companions = {".off.idx", ".sz.idx"}},
     {.name = "mmap_indexed_binary", .one_array = true, .companions = {".off.idx", ".sz.idx"}},
-    {.name = "jpeg", .one_array = true, .note = BARE},
-    {.name = "png", .one_array = true, .note = BARE}};
+    {.name = "jpeg", .one_array = true, .note = TGEN_BARE_IMAGES},
+    {.name = "png", .one_array = true, .note = TGEN_BARE_IMAGES}};
 const size_t tgen_set_format_count = TGEN_COUNT_OF(tgen_set_formats);
 
 static bool is_split_name(const char *name) {

@@ -39,6 +39,8 @@ static tgen_status lay_out(generation *job, tgen_error *err) {
     tgen_status status = job->recipe_text ? tgen_format_choose(target->run->options->format,
                                                                target->path, &output.format, err)
                                           : tgen_no_memory(err);
+    if (status == TGEN_OK && output.format->note && !job->file.layout.output.format)
+        tgen_run_say(target->run, "%s", output.format->note);
     return status == TGEN_OK ? tgen_file_lay_out(&job->file, &output, err) : status;
 }
 

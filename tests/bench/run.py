@@ -13,7 +13,8 @@ def main() -> None:
     args = parser.parse_args()
     gpu, folder = ["--gpu"] * args.gpu, ["--dir", args.dir]
     commands = [*[["gpu.py"]] * args.gpu, ["cpu.py"], ["catalogue.py", *gpu],
-                ["files.py", *folder], ["feed.py", *folder, *gpu], ["datasets.py", *folder]]
+                ["files.py", *folder], ["feed.py", *folder, *gpu], ["datasets.py", *folder],
+                ["formats.py", *folder]]
     for script, *arguments in commands:
         print(f"\n## {script}\n", flush=True)
         subprocess.run([sys.executable, Path(__file__).with_name(script), *arguments], check=True)

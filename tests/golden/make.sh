@@ -18,3 +18,9 @@ jobs=$(dirname "$0")
 "$tgen" --job "$jobs/files.yaml" -o v1-dataset
 "$tgen" --dims 5,300 --dtype bf16 --dist normal:zeros=0.1 --round stochastic --seed 6 \
     --engine xorshift:version=2 -o stream-2.safetensors
+"$tgen" --job "$jobs/table.yaml" -o v1.parquet
+"$tgen" --job "$jobs/table.yaml" -o v1.tfrecord
+"$tgen" --dims 5,33 --dtype u8 --seed 9 -o v1.indexed_binary
+for format in tfrecord mmap_indexed_binary jpeg png; do
+    "$tgen" --job "$jobs/workload.yaml" --format $format -o v1-dlio-$format
+done
