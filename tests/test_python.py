@@ -73,6 +73,18 @@ def test_any_view_of_any_block_is_filled_and_nothing_beside_it(whole, monkeypatc
     assert [report.worst.at] == places[-1:] if places else report.worst is None
 
 
+def test_recipes_that_take_turns_keep_their_bytes():
+    """Some stay compiled, some have tables, and each `make` frees its recipe for the next."""
+    random = np.random.default_rng(1)
+    dists = ["normal", "uniform", "values:list=1 2 3", "normal:zeros=0.5"]
+    cases = [(dist, seed) for dist in dists for seed in range(7)]
+    expected = [tgen.make(99, dist, seed=seed) for dist, seed in cases]
+    assert len({x.tobytes() for x in expected}) >= 22
+    for number in random.integers(len(cases), size=300):
+        dist, seed = cases[number]
+        assert np.array_equal(tgen.fill_(np.empty(99, "f4"), dist, seed=seed), expected[number])
+
+
 def test_a_scalar_is_a_tensor_of_one():
     assert tgen.fill_(np.empty((), np.float32), "normal") == tgen.make(1, "normal")[0]
 

@@ -8,6 +8,16 @@
 #include "library/guard.h"
 #include "library/largest.h"
 
+enum { TGEN_RECENT_PROGRAMS = 16 };
+
+/* An array's program, kept for a caller who fills a few small tensors by turns. It has no tables.
+ */
+typedef struct {
+    json_t *settings;
+    const tgen_array *array;
+    tgen_program program;
+} tgen_recent_program;
+
 struct tgen_context {
     tgen_cpu *cpu; /* beside a GPU, the reference that checks it */
     tgen_gpu *gpu; /* or NULL */
@@ -22,6 +32,9 @@ struct tgen_context {
     uint64_t revision;
     tgen_goal goal;
     tgen_largest largest;
+
+    tgen_recent_program recent[TGEN_RECENT_PROGRAMS];
+    unsigned next_recent;
 };
 
 /* Makes an array's program the context's, unless it is already. A GPU's guard admits it. */
