@@ -52,6 +52,17 @@ def test_every_type_is_the_programs(wholes, name):
     assert difference[:3] == ((3, 4, 5), wholes[name][3, 4, 5].item(), x[3, 4, 5].item())
 
 
+@pytest.mark.parametrize("settings", [
+    {"dtype": "mxfp4"}, {"dtype": "mxfp8", "store_as": "u8"}, {"dtype": "nvfp4"},
+    {"dtype": "bf16", "quantize": {"element": "e4m3fn", "block": [128, 128], "scale": "f32"}}])
+def test_a_tensors_parts_are_the_same_as_in_numpy(settings):
+    parts = tgen.make((300, 1024), "normal", **settings)
+    made = tgen.make((300, 1024), "normal", **settings, device=TORCH_DEVICE)
+    assert list(made) == list(parts) and len(parts) > 1
+    for name, part in parts.items():
+        assert made[name].reshape(-1).view(torch.uint8).cpu().numpy().tobytes() == part.tobytes()
+
+
 @pytest.mark.parametrize("name", ["f32", "bf16", "e4m3fn"])
 @pytest.mark.parametrize("seed", range(8))
 def test_any_view_of_any_block_is_filled_and_nothing_beside_it(wholes, monkeypatch, name, seed):

@@ -105,11 +105,12 @@ def init_(model: Model, *, seed: int = 0, device: Any = None,
     is on the meta device moves to `device`: by default its mesh's, or else PyTorch's default.
     `rules` maps patterns of names, such as "*.bias", to distributions that override libtgen's.
     """
-    from ._saved import saved_tensors, shuffled_tensors
+    from ._saved import own_tensors, saved_tensors, shuffled_tensors
 
     restore_buffers(model, None, lost=materialise(model, device))
     uncompiled = getattr(model, "_orig_mod", model)
-    saved = saved_tensors(uncompiled)
+    own = own_tensors(uncompiled)
+    saved = saved_tensors(uncompiled, own)
     if not saved:
         return model
     weights = job({"seed": seed, "dist": {"name": "weights", "rules": rules}, "tensors": {
@@ -122,7 +123,7 @@ def init_(model: Model, *, seed: int = 0, device: Any = None,
             else:
                 for view, start in local_views(place, shape):
                     fill_(view, weights[name], start=start)
-    for tensors, numbers in shuffled_tensors(uncompiled, saved):
+    for tensors, numbers in shuffled_tensors(uncompiled, own, saved):
         scatter(tensors, numbers, weights)
     for note in weights.notes:
         if "no rule" in note:

@@ -130,11 +130,14 @@ class Array:
         self._write(memory_of(out), (0,) * out.ndim)
         return out
 
-    def torch(self, device: Any = None) -> Any:
-        """A new tensor, made on `device`. A type that PyTorch lacks is its codes."""
+    def _empty_tensor(self, device: Any) -> Any:
         torch = importlib.import_module("torch")
         dtype = getattr(torch, _dtypes.BY_NAME[self.dtype].long_name, torch.uint8)
-        out = torch.empty(self.shape, dtype=dtype, device=device)
+        return torch.empty(self.shape, dtype=dtype, device=device)
+
+    def torch(self, device: Any = None) -> Any:
+        """A new tensor, made on `device`. A type that PyTorch lacks is its codes."""
+        out = self._empty_tensor(device)
         self._write(memory_of(out), (0,) * out.ndim)
         return out
 
@@ -211,6 +214,19 @@ def one_tensor(dims: object, dist: Dist | None, key: str, settings: Mapping[str,
     return job({"name": key, "dims": dims, "dist": dist, **settings})
 
 
+def new_tensors(arrays: list[Array], device: Any, block_format: bool) -> list[Any]:
+    """A GPU makes a block format's first two arrays, its codes and scales, in one pass."""
+    tensors = [array._empty_tensor(device) for array in arrays]
+    left = list(zip(arrays, map(memory_of, tensors)))
+    if block_format and tensors[0].is_cuda:
+        (codes, out), (scales, beside), *left = left
+        call(libtgen.tgen_fill_device_scaled, out.device, codes._handle, None, None, out.address,
+             codes.nbytes, beside.address, scales.nbytes, out.stream)
+    for array, out in left:
+        array._write(out, (0,) * len(out.shape))
+    return tensors
+
+
 def make(dims: int | Sequence[int], dist: Dist | None = None, *, dtype: Any = "f32", seed: int = 0,
          key: str = "data", device: Any = None, **settings: object) -> Any:
     """A new numpy array or, given a `device`, a PyTorch tensor.
@@ -218,8 +234,9 @@ def make(dims: int | Sequence[int], dist: Dist | None = None, *, dtype: Any = "f
     A tensor with parts, as a block format is, gives a dict of them. `settings` are a job's other
     keys, such as `engine` and `round`.
     """
-    made = {name: array.numpy() if device is None else array.torch(device) for name, array in
-            one_tensor(dims, dist, key, {"dtype": dtype, "seed": seed, **settings}).items()}
+    arrays = list(one_tensor(dims, dist, key, {"dtype": dtype, "seed": seed, **settings}).values())
+    made = ([array.numpy() for array in arrays] if device is None else
+            new_tensors(arrays, device, len(arrays) > 1 and str(dtype).startswith(("mx", "nv"))))
     if len(made) == 1:
-        return made.popitem()[1]
-    return {name.rpartition("/")[2]: part for name, part in made.items()}
+        return made[0]
+    return {array.name.rpartition("/")[2]: part for array, part in zip(arrays, made)}

@@ -47,6 +47,7 @@ def load() -> ctypes.CDLL:
         "context_create": [status, c_int, c_int, address, address],
         "fill_host": [status, *block, address, address],
         "fill_device": [status, *block, address, address],
+        "fill_device_scaled": [status, *block, address, c_size_t, address, address],
         "check_host": [status, *block, c_double, c_double, address, address],
         "check_device": [status, *block, c_double, c_double, address, address, address],
     }

@@ -12,6 +12,9 @@ import torch
 
 from ._memory import Shape
 
+# Each name that is saved, with its tensor and any that should be tied to it but are not.
+Own = dict[str, list[Any]]
+
 
 class Place(NamedTuple):
     """Where a saved tensor lies in one of the model's own."""
@@ -41,15 +44,14 @@ def converts(model: object) -> bool:
         model, sys.modules["transformers"].PreTrainedModel)
 
 
-def own_tensors(model: Any) -> dict[str, list[Any]]:
-    """Each name that is saved, with its tensor and any that should be tied to it but are not."""
+def own_tensors(model: Any) -> Own:
     tied = getattr(model, "all_tied_weights_keys", None) or {}
     left_out = getattr(model, "_keys_to_ignore_on_save", None) or ()
     state = {name.replace("_orig_mod.", ""): tensor
              for name, tensor in model.state_dict(keep_vars=True).items()
              if isinstance(tensor, torch.Tensor) and name not in left_out}
     seen: set[int] = set()
-    found: dict[str, list[Any]] = {}
+    found: Own = {}
     for name in sorted(state, key=tied.__contains__):
         tensor = state[name]
         if id(tensor) not in seen:
@@ -83,9 +85,8 @@ def as_saved(model: Any, tensors: dict[str, Any]) -> dict[str, Any]:
     return dict(revert_weight_conversion(model, dict(tensors)))
 
 
-def saved_tensors(model: Any) -> dict[str, Saved]:
+def saved_tensors(model: Any, own: Own) -> dict[str, Saved]:
     """What save_pretrained would write, or for any other module its state_dict. Nothing is read."""
-    own = own_tensors(model)
     if not converts(model):
         return {name: whole(tensors) for name, tensors in own.items()}
     stand_ins = {name: torch.empty(tensors[0].shape, dtype=tensors[0].dtype, device="meta")
@@ -99,7 +100,8 @@ def saved_tensors(model: Any) -> dict[str, Saved]:
         for name, view in converted.items()}
 
 
-def shuffled_tensors(model: Any, saved: dict[str, Saved]) -> Iterator[tuple[list[Any], Any]]:
+def shuffled_tensors(model: Any, own: Own,
+                     saved: dict[str, Saved]) -> Iterator[tuple[list[Any], dict[str, Any]]]:
     """The model's tensors that `saved` does not place, as after an interleaving.
 
     With each come, by saved name, the number of every saved element in it, or -1 if it is another
@@ -107,9 +109,10 @@ def shuffled_tensors(model: Any, saved: dict[str, Saved]) -> Iterator[tuple[list
     """
     placed: Counter[int] = Counter()
     for shape, _, places in saved.values():
-        placed.update({id(place.tensor): math.prod(shape) for place in places})
-    layers: defaultdict[str, dict[str, list[Any]]] = defaultdict(dict)
-    for name, tensors in own_tensors(model).items():
+        for place in places:
+            placed[id(place.tensor)] += math.prod(shape)
+    layers: defaultdict[str, Own] = defaultdict(dict)
+    for name, tensors in own.items():
         if placed[id(tensors[0])] < tensors[0].numel():
             layers[re.split(r"(?<=\d)\.", name)[0]][name] = tensors
     for layer in layers.values():
