@@ -31,7 +31,11 @@ def test_the_recipe_lists_each_kind_once(tgen, tmp_path):
     (tmp_path / "stored.json").write_text(text)
     tgen("--job", "stored.json", "-o", "b.safetensors")
     assert (tmp_path / "b.safetensors").read_bytes() == (tmp_path / "a.safetensors").read_bytes()
-    tgen("verify", "a.safetensors")
+    tensors = tgen.json("verify", "a.safetensors")["tensors"]
+    assert len(tensors) == 20004 and tensors[-1]["name"] == "d" and tensors[-1]["bytes"] == 12
+    facts = tgen.json("info", "a.safetensors", "--tensor", "d")
+    assert facts["tensors"] == tensors[-1:] and facts["recipe"] == recipe
+    assert tensors[-1]["digest"] in tgen("info", "a.safetensors", "--tensor", "d").stdout
 
 
 def test_a_number_that_is_no_kind_is_refused(tgen, tmp_path):

@@ -62,7 +62,8 @@ static tgen_status check_shape(hid_t dataset, const tgen_array *array, tgen_erro
     H5Sclose(space);
     for (int axis = 0; axis < ndim; axis++)
         actual[axis] = shape[axis];
-    json_t *found = tgen_counts_to_json(actual, ndim), *wanted = tgen_shape_json(array, 1);
+    json_t *found = tgen_counts_to_json(actual, ndim),
+           *wanted = tgen_counts_to_json(array->shape, tgen_shown_ndim(array));
     tgen_status status = TGEN_OK;
     if (!json_equal(found, wanted)) {
         char *is = json_dumps(found, JSON_COMPACT), *should = json_dumps(wanted, JSON_COMPACT);

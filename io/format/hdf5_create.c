@@ -28,7 +28,7 @@ typedef struct {
 
 static chunking chunking_of(const tgen_array *array, const tgen_storage *options) {
     bool given = options->chunk_ndim == array->ndim;
-    if (array->bytes == 0 || array->ndim == 0 || !(given || options->deflate))
+    if (array->bytes == 0 || array->scalar || !(given || options->deflate))
         return (chunking){0};
     chunking chunks = {.bytes = array->item_bytes, .count = 1};
     uint64_t budget = tgen_max(DEFAULT_CHUNK_BYTES, 2 * (array->bytes / MAX_CHUNKS));
@@ -88,7 +88,7 @@ tgen_status tgen_hdf5_check(const tgen_output *output, uint64_t *bytes, tgen_err
     for (size_t i = 0; i < output->array_count; i++) {
         const tgen_array *array = output->arrays[i];
         chunking chunks = chunking_of(array, options);
-        chunks_used |= array->ndim == options->chunk_ndim;
+        chunks_used |= tgen_shown_ndim(array) == options->chunk_ndim;
         if (!tgen_path_stays_inside(array->name + (array->name[0] == '/')))
             return tgen_refuse(err, "'%s' cannot be the path of an HDF5 dataset", array->name);
         tgen_status status = check_chunks(array, &chunks, err);
@@ -142,7 +142,8 @@ static tgen_status make_dataset(tgen_layout *layout, hid_t root, size_t index, h
     hsize_t shape[TGEN_MAX_AXES];
     for (int axis = 0; axis < array->ndim; axis++)
         shape[axis] = array->shape[axis];
-    hid_t space = H5Screate_simple(array->ndim, shape, NULL), type = tgen_hdf5_type(array);
+    hid_t space = H5Screate_simple(tgen_shown_ndim(array), shape, NULL),
+          type = tgen_hdf5_type(array);
     hid_t dataset = H5Dcreate2(root, array->name, type, space, link_list, list, H5P_DEFAULT);
     tgen_hdf5_text_attribute(dataset, "dtype", array->dtype->name, tgen_hdf5_add, NULL);
     if (output->recipe)

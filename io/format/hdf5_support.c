@@ -160,7 +160,7 @@ void tgen_hdf5_describe_codes(hid_t dataset, const tgen_array *array, tgen_attri
     for (unsigned code = 0; code < codes; code++)
         table[code] = (float)tgen_dtype_decode(array->dtype, code ^ bias);
     visit(self, dataset, "decode", H5T_IEEE_F32LE, codes, table);
-    if (array->packing == TGEN_UNPACKED || array->ndim == 0)
+    if (array->packing == TGEN_UNPACKED)
         return;
     uint64_t shape[TGEN_MAX_AXES];
     memcpy(shape, array->shape, sizeof shape);

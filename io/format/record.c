@@ -1,7 +1,10 @@
 #include "io/format/record.h"
 
+#include "recipe/names.h"
 #include "recipe/recipe.h"
+#include "settings/scan.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,13 +35,10 @@ void tgen_record_free(tgen_record *record) {
     *record = (tgen_record){0};
 }
 
-json_t *tgen_shape_json(const tgen_array *array, uint64_t last_factor) {
-    json_t *shape = json_array();
-    for (int axis = 0; axis < tgen_shown_ndim(array); axis++) {
-        uint64_t length = array->shape[axis] * (axis == array->ndim - 1 ? last_factor : 1);
-        json_array_append_new(shape, json_integer((json_int_t)length));
-    }
-    return shape;
+void tgen_shape_print(FILE *out, const tgen_array *array, uint64_t last_factor) {
+    for (int axis = 0; axis < tgen_shown_ndim(array); axis++)
+        fprintf(out, "%s%" PRIu64, axis ? "," : "",
+                array->shape[axis] * (axis == array->ndim - 1 ? last_factor : 1));
 }
 
 const char *tgen_nibble_order(const tgen_array *array) {
@@ -61,11 +61,16 @@ bool tgen_record_print(FILE *out, json_t *value) {
     return printed;
 }
 
-static json_t *describe(const tgen_array *array, uint64_t digest) {
-    return json_pack("{ss ss so ss* ss* so}", "name", array->name, "dtype", array->dtype->name,
-                     "shape", tgen_shape_json(array, 1), "packing", tgen_packing_name(array),
-                     "nibble_order", tgen_nibble_order(array), "digest",
-                     tgen_digest_to_json(digest));
+static void print_array(FILE *out, const tgen_array *array, uint64_t digest) {
+    fputs("{\"name\":", out);
+    tgen_name_print(out, array->name);
+    fprintf(out, ",\"dtype\":\"%s\",\"shape\":[", array->dtype->name);
+    tgen_shape_print(out, array, 1);
+    fputc(']', out);
+    if (array->packing != TGEN_UNPACKED)
+        fprintf(out, ",\"packing\":\"%s\",\"nibble_order\":\"%s\"", tgen_packing_name(array),
+                tgen_nibble_order(array));
+    fprintf(out, ",\"digest\":\"%s\"}", tgen_text_of_digest(digest).text);
 }
 
 /* The recipe goes in last and as it came, so that it can be read back to the letter. */
@@ -82,11 +87,11 @@ char *tgen_record_text(const tgen_output *output, const tgen_record *record) {
             "\"digest\":\"%s\",\"arrays\":[",
             output->format->name, TGEN_FORMAT_VERSION, TGEN_STREAM_VERSION, record->complete,
             tgen_text_of_digest(record->digest).text);
-    bool printed = true;
-    for (size_t i = 0; i < output->array_count && printed; i++)
-        printed = fputs(i ? "," : "", out) >= 0 &&
-                  tgen_record_print(out, describe(output->arrays[i], record->digests[i]));
-    printed = printed && fprintf(out, "]%s%s%s", recipe_key, output->recipe, ending) > 0;
+    for (size_t i = 0; i < output->array_count; i++) {
+        fputs(i ? "," : "", out);
+        print_array(out, output->arrays[i], record->digests[i]);
+    }
+    bool printed = fprintf(out, "]%s%s%s", recipe_key, output->recipe, ending) > 0 && !ferror(out);
     if (fclose(out) == 0 && printed)
         return text;
     free(text);
@@ -94,51 +99,78 @@ char *tgen_record_text(const tgen_output *output, const tgen_record *record) {
 }
 
 /* A record that someone has reformatted still gives its recipe, in other words. */
-static char *recipe_text(const char *text, size_t size, const json_t *recipe) {
-    const char *key = memmem(text, size, recipe_key, strlen(recipe_key));
-    const char *start = key ? key + strlen(recipe_key) : NULL, *end = text + size - strlen(ending);
-    json_t *again = start && start < end ? json_loadb(start, (size_t)(end - start), 0, NULL) : NULL;
-    bool verbatim = again && json_equal(again, recipe);
-    json_decref(again);
-    return verbatim ? strndup(start, (size_t)(end - start)) : json_dumps(recipe, JSON_COMPACT);
+static char *read_recipe(tgen_scan *scan, const char *text) {
+    size_t key_size = strlen(recipe_key);
+    bool verbatim = (size_t)(scan->at - text) > key_size && tgen_scan_sees(scan, '{') &&
+                    memcmp(scan->at - key_size, recipe_key, key_size) == 0;
+    const char *start = scan->at;
+    json_t *recipe = tgen_scan_value(scan);
+    if (!json_is_object(recipe))
+        tgen_scan_fail(scan, "the recipe is no object");
+    char *own =
+        verbatim ? strndup(start, (size_t)(scan->at - start)) : json_dumps(recipe, JSON_COMPACT);
+    json_decref(recipe);
+    return own;
 }
 
-static tgen_status read_object(json_t *json, tgen_record *record, tgen_error *err) {
+/* Only the digests are kept of the arrays, of which there may be very many. */
+static void read_arrays(tgen_scan *scan, tgen_record *record) {
+    for (size_t i = 0; tgen_scan_item(scan, i); i++) {
+        uint64_t *digests =
+            i & (i - 1) ? record->digests : realloc(record->digests, (2 * i + 1) * sizeof *digests);
+        if (!digests) {
+            tgen_scan_fail(scan, "out of memory");
+            return;
+        }
+        record->digests = digests;
+        record->digest_count = i + 1;
+        json_t *array = tgen_scan_value(scan);
+        if (!tgen_digest_parse(json_string_value(json_object_get(array, "digest")), &digests[i]))
+            tgen_scan_fail(scan, "an array has no digest");
+        json_decref(array);
+    }
+}
+
+static tgen_status read_facts(json_t *facts, tgen_record *record, tgen_error *err) {
     json_error_t problem;
-    json_int_t version, complete;
-    if (json_unpack_ex(json, &problem, 0, "{sI}", "format_version", &version) != 0)
-        return tgen_damaged(err, "its record is damaged: %s", problem.text);
-    tgen_status status = tgen_record_check_version(version, err);
-    if (status != TGEN_OK)
-        return status;
+    json_int_t complete;
     const char *format, *digest;
-    json_t *recipe, *arrays;
-    if (json_unpack_ex(json, &problem, 0, "{ss sI ss so so}", "format", &format, "complete",
-                       &complete, "digest", &digest, "arrays", &arrays, "recipe", &recipe) != 0)
+    if (json_unpack_ex(facts, &problem, 0, "{ss sI ss sn sn}", "format", &format, "complete",
+                       &complete, "digest", &digest, "arrays", "recipe") != 0)
         return tgen_damaged(err, "its record is damaged: %s", problem.text);
     record->complete = complete == 1;
-    if (tgen_record_provide(record, json_array_size(arrays), err) != TGEN_OK)
-        return TGEN_SYSTEM_FAILED;
-    bool valid = json_is_object(recipe) && json_is_array(arrays) &&
-                 tgen_digest_parse(digest, &record->digest) &&
-                 tgen_format_choose(format, NULL, &record->format, NULL) == TGEN_OK;
-    for (size_t i = 0; valid && i < record->digest_count; i++) {
-        digest = json_string_value(json_object_get(json_array_get(arrays, i), "digest"));
-        valid = tgen_digest_parse(digest, &record->digests[i]);
-    }
-    return valid ? TGEN_OK
-                 : tgen_damaged(err, "its record is damaged: bad format, digest, arrays or recipe");
+    if (!tgen_digest_parse(digest, &record->digest) ||
+        tgen_format_choose(format, NULL, &record->format, NULL) != TGEN_OK)
+        return tgen_damaged(err, "its record is damaged: bad format or digest");
+    return record->recipe ? TGEN_OK : tgen_no_memory(err);
 }
 
 tgen_status tgen_record_parse(const char *text, size_t size, tgen_record *record, tgen_error *err) {
-    json_error_t problem;
-    json_t *json = json_loadb(text, size, JSON_REJECT_DUPLICATES, &problem);
-    tgen_status status = json ? read_object(json, record, err)
-                              : tgen_damaged(err, "its record is damaged: %s", problem.text);
-    if (status == TGEN_OK) {
-        record->recipe = recipe_text(text, size, json_object_get(json, "recipe"));
-        status = record->recipe ? TGEN_OK : tgen_no_memory(err);
+    tgen_scan scan = {.at = text, .end = text + size};
+    json_t *facts = json_object(); /* with a null for each of the two long values */
+    for (json_t *key = NULL; tgen_scan_member(&scan, &key);) {
+        const char *name = json_string_value(key);
+        json_t *value = json_null();
+        if (json_object_get(facts, name))
+            tgen_scan_fail(&scan, "duplicate object key");
+        else if (strcmp(name, "recipe") == 0)
+            record->recipe = read_recipe(&scan, text);
+        else if (strcmp(name, "arrays") == 0)
+            read_arrays(&scan, record);
+        else
+            value = tgen_scan_value(&scan);
+        json_object_set_new_nocheck(facts, name, value);
     }
-    json_decref(json);
+    const json_t *version = json_object_get(facts, "format_version");
+    if (!json_is_integer(version))
+        tgen_scan_fail(&scan, "it has no format_version");
+    tgen_status status = json_is_integer(version)
+                             ? tgen_record_check_version(json_integer_value(version), err)
+                             : TGEN_OK;
+    if (status == TGEN_OK)
+        status = tgen_scan_finish(&scan)
+                     ? read_facts(facts, record, err)
+                     : tgen_damaged(err, "its record is damaged: %s", scan.problem.text);
+    json_decref(facts);
     return status;
 }

@@ -32,8 +32,8 @@ tgen_status tgen_safetensors_parse(const char *text, size_t size, tgen_record *r
 /* Prints a value compactly, and frees it. Long lists are printed so, an entry at a time. */
 bool tgen_record_print(FILE *out, json_t *value);
 
-/* The shape as a list, with the last axis multiplied by `last_factor`. */
-json_t *tgen_shape_json(const tgen_array *array, uint64_t last_factor);
+/* The lengths with commas between them, and the last one multiplied by `last_factor`. */
+void tgen_shape_print(FILE *out, const tgen_array *array, uint64_t last_factor);
 
 /* "low-first" or "high-first": the nibble of a packed array's even elements. Else NULL. */
 const char *tgen_nibble_order(const tgen_array *array);

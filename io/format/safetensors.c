@@ -2,8 +2,11 @@
 #include "io/format/safetensors.h"
 
 #include "io/format/record.h"
+#include "io/format/sharded.h"
 #include "io/transport/paths.h"
+#include "recipe/names.h"
 #include "recipe/recipe.h"
+#include "settings/scan.h"
 
 #include <endian.h>
 #include <inttypes.h>
@@ -14,15 +17,19 @@ enum { LENGTH_BYTES = 8, ALIGNMENT = 64 };
 
 static const char metadata_key[] = "__metadata__";
 
-static json_t *describe(const tgen_array *array, uint64_t begin) {
+/* Not by jansson, which takes seconds over the arrays of a large model. */
+static void print_array(FILE *out, const tgen_array *array, uint64_t begin) {
     const char *type = array->dtype->safetensors;
-    json_t *shape = tgen_shape_json(array, type && array->packing == TGEN_PACKED ? 2 : 1);
-    if (!type && array->dtype->kind == TGEN_KIND_COMPLEX) {
+    bool pairs = !type && array->dtype->kind == TGEN_KIND_COMPLEX;
+    uint64_t last_factor = type && array->packing == TGEN_PACKED ? 2 : 1;
+    if (pairs)
         type = tgen_dtype_find(array->dtype->element)->safetensors;
-        json_array_append_new(shape, json_integer(2));
-    }
-    return json_pack("{ss so s[II]}", "dtype", type ? type : "U8", "shape", shape, "data_offsets",
-                     (json_int_t)begin, (json_int_t)begin + (json_int_t)array->bytes);
+    fputc(',', out);
+    tgen_name_print(out, array->name);
+    fprintf(out, ":{\"dtype\":\"%s\",\"shape\":[", type ? type : "U8");
+    tgen_shape_print(out, array, last_factor);
+    fprintf(out, "%s],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", pairs ? ",2" : "", begin,
+            begin + array->bytes);
 }
 
 /* Values can only be strings. transformers loads no file without "format". */
@@ -53,12 +60,9 @@ static tgen_status make_header(const tgen_layout *layout, tgen_safetensors_file 
         return tgen_no_memory(err);
     fprintf(out, "%*s", LENGTH_BYTES, "");
     bool printed = print_metadata(out, layout, file->has_record) && fputc('}', out) != EOF;
-    for (size_t i = file->arrays.begin; i < file->arrays.end && printed; i++) {
-        const tgen_array *array = layout->output.arrays[i];
-        printed = fputc(',', out) != EOF && tgen_record_print(out, json_string(array->name)) &&
-                  fputc(':', out) != EOF &&
-                  tgen_record_print(out, describe(array, layout->places[i].offset - old_size));
-    }
+    for (size_t i = file->arrays.begin; i < file->arrays.end; i++)
+        print_array(out, layout->output.arrays[i], layout->places[i].offset - old_size);
+    printed = printed && !ferror(out);
     fprintf(out, "}%*s", (int)(ALIGNMENT - 1 - ftell(out) % ALIGNMENT), "");
     if (fclose(out) != 0 || !printed)
         return tgen_no_memory(err);
@@ -116,7 +120,11 @@ void tgen_safetensors_free(tgen_safetensors_file *file) {
     free(file->order);
 }
 
+static bool is_folder(const tgen_output *output) { return tgen_path_ends_with(output->path, "/"); }
+
 static tgen_status lay_out(tgen_layout *layout, tgen_error *err) {
+    if (tgen_output_is_folder(&layout->output))
+        return tgen_sharded_lay_out(layout, err);
     tgen_safetensors_file *file = layout->state = malloc(sizeof *file);
     if (!file)
         return tgen_no_memory(err);
@@ -129,8 +137,10 @@ static tgen_status lay_out(tgen_layout *layout, tgen_error *err) {
 
 static void extent_at(const tgen_layout *layout, size_t part, uint64_t offset,
                       tgen_extent *extent) {
-    (void)part;
-    tgen_safetensors_extent_at(layout, layout->state, offset, extent);
+    if (*layout->parts->suffix)
+        tgen_sharded_extent_at(layout, part, offset, extent);
+    else
+        tgen_safetensors_extent_at(layout, layout->state, offset, extent);
 }
 
 static tgen_status restamp(tgen_layout *layout, tgen_error *err) {
@@ -138,7 +148,10 @@ static tgen_status restamp(tgen_layout *layout, tgen_error *err) {
 }
 
 static void release(tgen_layout *layout) {
-    tgen_safetensors_free(layout->state);
+    if (tgen_output_is_folder(&layout->output))
+        tgen_sharded_release(layout);
+    else
+        tgen_safetensors_free(layout->state);
     free(layout->state);
 }
 
@@ -178,11 +191,17 @@ static tgen_status read_metadata(const json_t *metadata, tgen_record *record, tg
 
 tgen_status tgen_safetensors_parse(const char *text, size_t size, tgen_record *record,
                                    tgen_error *err) {
-    json_error_t problem;
-    json_t *header = json_loadb(text, size, JSON_REJECT_DUPLICATES, &problem);
-    tgen_status status = header ? read_metadata(json_object_get(header, metadata_key), record, err)
-                                : tgen_damaged(err, "its header is damaged: %s", problem.text);
-    json_decref(header);
+    tgen_scan scan = {.at = text, .end = text + size};
+    json_t *metadata = NULL;
+    for (json_t *key = NULL; tgen_scan_member(&scan, &key);)
+        if (!metadata && strcmp(json_string_value(key), metadata_key) == 0)
+            metadata = tgen_scan_value(&scan);
+        else
+            tgen_scan_skip(&scan);
+    tgen_status status = tgen_scan_finish(&scan)
+                             ? read_metadata(metadata, record, err)
+                             : tgen_damaged(err, "its header is damaged: %s", scan.problem.text);
+    json_decref(metadata);
     return status;
 }
 
@@ -205,6 +224,7 @@ static tgen_status read_record(tgen_handle *file, tgen_record *record, tgen_erro
 
 const tgen_format tgen_safetensors = {.name = "safetensors",
                                       .extensions = "safetensors",
+                                      .is_folder = is_folder,
                                       .lay_out = lay_out,
                                       .extent_at = extent_at,
                                       .release = release,

@@ -54,10 +54,12 @@ static void point_to_dataset(const char *path, tgen_error *err) {
         return;
     for (int level = 0; level < LEVELS && tgen_path_can(folder.text, TGEN_IS_MOUNTED); level++) {
         folder = tgen_path_parent(folder.text);
-        if (tgen_path_exists(tgen_path_in(folder.text, TGEN_MANIFEST).text)) {
+        bool is_dataset = tgen_path_exists(tgen_path_in(folder.text, TGEN_MANIFEST).text);
+        if (is_dataset ||
+            (level == 0 && tgen_path_exists(tgen_sidecar_path(folder.text, true).text))) {
             tgen_error cause = *err;
-            tgen_error_set(err, "%s; if it is part of the dataset '%s', name that folder",
-                           cause.message, folder.text);
+            tgen_error_set(err, "%s; if it is part of %s'%s', name that folder", cause.message,
+                           is_dataset ? "the dataset " : "", folder.text);
             return;
         }
     }

@@ -6,8 +6,8 @@ const tgen_command tgen_commands[] = {
     {"generate", NULL, "Make tensors; the word `generate` may be left out",
      "recipe job set output format force resume grow checkpoint digest-only expect dry-run ranks "
      "grid "
-     "like chunks deflate align hint aggregate collective direct device threads slab isa json "
-     "report quiet",
+     "like max-shard-size chunks deflate align hint aggregate collective direct device threads "
+     "slab isa json report quiet",
      "  tgen-mpi --dims 1024,1024 -o out.h5\n"
      "  srun tgen-mpi --dims 1Ki,4Ki,4Ki --dtype bf16 --dist normal:std=0.02 -o w.h5\n"
      "  tgen-mpi --job attention --set seq=8192 -o attn.safetensors\n"

@@ -118,6 +118,9 @@ const tgen_option tgen_option_table[] = {
     {"format", 0, "FORMAT", INTO(format, read_text),
      "hdf5, safetensors, npy, npz, raw, parquet or tfrecord; for DLIO also indexed_binary, "
      "mmap_indexed_binary, jpeg or png"},
+    {"max-shard-size", 0, "SIZE", INTO(max_shard_size, read_count),
+     "Write a folder of safetensors files with at most SIZE of data each, and their index", 1,
+     TGEN_MAX_BYTES},
     {"force", 0, NULL, INTO(force, read_switch),
      "Replace an existing output, once the new is whole; with --repair, also a file that seems to "
      "be another program's"},

@@ -16,6 +16,7 @@ static tgen_status check_digest_only(const tgen_options *options, tgen_error *er
                            : options->direct == TGEN_ON ? "--direct on"
                            : options->checkpoint        ? "--checkpoint"
                            : options->chunks.ndim       ? "--chunks"
+                           : options->max_shard_size    ? "--max-shard-size"
                            : options->deflate           ? "--deflate"
                            : options->align             ? "--align"
                                                         : NULL;

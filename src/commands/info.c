@@ -6,6 +6,7 @@
 #include "info/view.h"
 #include "parallel/stop.h"
 #include "recipe/fileset.h"
+#include "run/report.h"
 #include "settings/json.h"
 
 #include <errno.h>
@@ -73,8 +74,8 @@ static tgen_status print_facts(const tgen_options *options, const tgen_subject *
     }
     if (!options->json)
         tgen_facts_print(facts, stdout);
-    else if (json_dumpf(facts, stdout, JSON_INDENT(2)) == 0)
-        putchar('\n');
+    else
+        (void)tgen_report_print(facts, 0, stdout);
     json_decref(facts);
     return flush_output(err);
 }

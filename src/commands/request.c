@@ -11,7 +11,8 @@ static tgen_status read_request(const tgen_run *run, tgen_recipe **recipe, tgen_
     tgen_request request = {.job_path = is_piped ? "/dev/stdin" : options->job,
                             .flags = options->flags,
                             .params = options->params,
-                            .format = options->format};
+                            .format = options->format,
+                            .max_shard_size = options->max_shard_size};
     tgen_status status =
         options->like ? tgen_like_build(options->like, options->output, &request, recipe, err)
                       : tgen_recipe_build(&request, recipe, err);

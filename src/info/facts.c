@@ -2,6 +2,7 @@
 
 #include "info/remake.h"
 #include "info/view.h"
+#include "recipe/alike.h"
 #include "recipe/fileset.h"
 #include "run/report.h"
 
@@ -10,6 +11,7 @@
 static void add_file(json_t *facts, const tgen_subject *subject) {
     const tgen_record *record = &subject->single->record;
     bool trusted = subject->complete && !*subject->damage.message;
+    tgen_report_add_folder(facts, &subject->single->layout);
     tgen_report_add_tensors(facts, subject->recipe, trusted ? record->digests : NULL);
 }
 
@@ -56,7 +58,10 @@ json_t *tgen_facts_gather(const tgen_subject *subject, const tgen_recipe *first,
     char *recipe = tgen_recipe_json(subject->recipe);
     char *command = recipe ? tgen_remake_command(subject, recipe, !options->json) : NULL;
     if (!command ||
-        json_object_set_new(facts, "recipe", tgen_recipe_to_json(subject->recipe)) != 0 ||
+        json_object_set_new(facts, "recipe",
+                            subject->recipe->tensor_count > TGEN_MOST_SPELLED_OUT
+                                ? json_loads(recipe, 0, NULL)
+                                : tgen_recipe_to_json(subject->recipe)) != 0 ||
         json_object_set_new(facts, "command", tgen_text_to_json(command)) != 0) {
         json_decref(facts);
         facts = NULL;

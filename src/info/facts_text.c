@@ -3,6 +3,7 @@
 #include "base/values.h"
 #include "info/facts.h"
 #include "info/remake.h"
+#include "run/report.h"
 #include "settings/json.h"
 
 #include <inttypes.h>
@@ -39,6 +40,8 @@ static void print_summary(const json_t *facts, FILE *out) {
     if (is_dataset)
         fprintf(out, "files    %" PRIu64 ", such as %s\n", count_at(facts, "files"),
                 text_at(facts, "first_file"));
+    if (json_object_get(facts, "folder"))
+        fprintf(out, "folder   %s\n", tgen_report_tell_folder(facts).message);
     uint64_t bytes = count_at(facts, "bytes");
     fprintf(out, "data     %s (%" PRIu64 " bytes)\n", tgen_text_of_size(bytes).text, bytes);
     fprintf(out, "state    %s\n", text_at(facts, "state"));
@@ -50,7 +53,7 @@ static void print_summary(const json_t *facts, FILE *out) {
 static void fill_row(row *r, const json_t *entry, const char *indent) {
     const json_t *dims = json_object_get(entry, *indent ? "shape" : "dims"), *length;
     size_t axis, used = 0;
-    r->cells[1][0] = '\0';
+    snprintf(r->cells[1], CELL, "[]");
     json_array_foreach (dims, axis, length) {
         tgen_short_text buffer;
         used += (size_t)snprintf(r->cells[1] + used, CELL - used, "%s%.64s", axis ? "," : "",
@@ -105,22 +108,27 @@ static void put_table(const json_t *facts, int *widths, FILE *out) {
     row r = {{"tensor", "dims", "dtype", "size", "digest", "values"}};
     const json_t *tensors = json_object_get(facts, "tensors");
     const json_t *settings = json_object_get(json_object_get(facts, "recipe"), "tensors");
-    const json_t *first = json_array_get(tensors, 0), *tensor, *array;
+    const json_t *kinds = json_object_get(json_object_get(facts, "recipe"), "kinds");
+    json_t *first = tgen_report_unfold(json_array_get(tensors, 0)), *entry, *array;
     if (!json_object_get(first, "bytes"))
         r.cells[3][0] = '\0';
     if (!json_object_get(first, "digest"))
         r.cells[4][0] = '\0';
     put_row(&r, widths, out);
+    json_decref(first);
     size_t i, part;
-    json_array_foreach (tensors, i, tensor) {
+    json_array_foreach (tensors, i, entry) {
+        json_t *tensor = tgen_report_unfold(entry);
         fill_row(&r, tensor, "");
-        fill_values(&r, json_object_get(settings, text_at(tensor, "name")));
+        json_t *own = json_object_get(settings, text_at(tensor, "name"));
+        fill_values(&r, json_is_integer(own) ? json_array_get(kinds, count_of(own)) : own);
         put_row(&r, widths, out);
         const json_t *arrays = json_object_get(tensor, "arrays");
         json_array_foreach (is_plain(tensor, arrays) ? NULL : arrays, part, array) {
             fill_row(&r, array, "  ");
             put_row(&r, widths, out);
         }
+        json_decref(tensor);
     }
 }
 

@@ -116,6 +116,12 @@ bool tgen_recipe_is_sharded(const tgen_recipe *recipe) {
            json_object_get(recipe->resolved, "side_files");
 }
 
+const char *tgen_recipe_folder_part(const tgen_recipe *recipe) {
+    void *first = json_object_iter(json_object_get(recipe->resolved, "side_files"));
+    return json_object_iter_key(first ? first
+                                      : json_object_iter_at(recipe->resolved, "max_shard_size"));
+}
+
 /* How many tensors from `first` on fit into a shard. One that is too large has a shard to itself.
  */
 static size_t fitting(const tgen_recipe *recipe, size_t first, uint64_t most) {

@@ -18,6 +18,9 @@ tgen_status tgen_shards_check(const tgen_job *job, tgen_error *err);
 /* Whether the recipe has any of those keys. */
 bool tgen_recipe_is_sharded(const tgen_recipe *recipe);
 
+/* The first side file, else "max_shard_size" if the recipe has that, else NULL. */
+const char *tgen_recipe_folder_part(const tgen_recipe *recipe);
+
 /* A new object: each shard's file name, and how many tensors it holds. NULL without memory. */
 json_t *tgen_recipe_shards(const tgen_recipe *recipe);
 

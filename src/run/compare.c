@@ -275,14 +275,28 @@ tgen_status tgen_compare(tgen_comparison *comparison, const tgen_extents *grid, 
     return status;
 }
 
+/* The one file of a folder that has all the bad elements, or else the whole output. */
+static tgen_path damaged_path(const tgen_comparison *comparison) {
+    const tgen_file *file = comparison->file;
+    const tgen_place *places = file->layout.places, *first = NULL, *last = NULL;
+    for (size_t i = 0; places && i < output_of(comparison)->array_count; i++)
+        if (is_damaged(comparison, i)) {
+            last = &places[i];
+            first = first ? first : last;
+        }
+    return first && first->part == last->part && tgen_output_is_folder(output_of(comparison))
+               ? tgen_file_part_path(file, first->part)
+               : tgen_path_of("%s", file->path);
+}
+
 tgen_status tgen_comparison_verdict(const tgen_comparison *comparison, tgen_error *err) {
     const tgen_file *file = comparison->file;
     uint64_t bad = comparison->bad_elements;
     if (file->misfit.message[0])
         return tgen_damaged(err, "%s", file->misfit.message);
     if (bad > 0)
-        return tgen_damaged(err, "%s: %" PRIu64 " element%s from the recipe", file->path, bad,
-                            bad == 1 ? " differs" : "s differ");
+        return tgen_damaged(err, "%s: %" PRIu64 " element%s from the recipe",
+                            damaged_path(comparison).text, bad, bad == 1 ? " differs" : "s differ");
     if (comparison->bad_other_bytes == 0)
         return TGEN_OK;
     tgen_part_walk walk = {.left = {comparison->first_other, file->size}};

@@ -19,6 +19,7 @@ typedef struct tgen_options {
     const char *path; /* the command's argument */
 
     const char *job, *like;
+    uint64_t max_shard_size;
     json_t *flags, *params; /* as in tgen_request */
 
     const char *output, *format;

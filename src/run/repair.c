@@ -9,7 +9,7 @@
 
 enum { SAMPLES = 16, TINY_BYTES = 256 };
 
-/* Whether any of a few pieces, spread over the bytes of an array that are present, is intact. */
+/* Whether any of a few pieces, spread over the bytes of data that are present, is intact. */
 static tgen_status find_intact_piece(tgen_comparison *comparison, tgen_renderer *renderer,
                                      tgen_range present, bool *found, tgen_error *err) {
     uint64_t step = (present.end - present.begin) / SAMPLES, size = tgen_min(step, TGEN_PAGE);
@@ -28,19 +28,38 @@ static tgen_status find_intact_piece(tgen_comparison *comparison, tgen_renderer 
     return status;
 }
 
+/* The arrays of one part, which fill it from `place` on. */
+typedef struct {
+    tgen_place place;
+    uint64_t bytes, bad_bytes;
+} contents;
+
+/* Of the part that begins with array `*index`, which is moved on to the next part's first. */
+static contents contents_at(const tgen_comparison *comparison, size_t *index) {
+    const tgen_layout *layout = &comparison->file->layout;
+    contents held = {.place = layout->places[*index]};
+    for (; *index < layout->output.array_count && layout->places[*index].part == held.place.part;
+         ++*index) {
+        const tgen_array *array = layout->output.arrays[*index];
+        const tgen_damage *damage = comparison->damage ? comparison->damage[*index] : NULL;
+        held.place.offset = tgen_min(held.place.offset, layout->places[*index].offset);
+        held.bytes += array->bytes;
+        held.bad_bytes += damage ? damage->elements * array->item_bytes : 0;
+    }
+    return held;
+}
+
 /* Storage spoils some of a file's bytes, and seldom makes a sound header of another array. */
-static tgen_status check_part(tgen_comparison *comparison, tgen_renderer *renderer, size_t index,
+static tgen_status check_part(tgen_comparison *comparison, tgen_renderer *renderer, contents held,
                               tgen_error *err) {
     const tgen_layout *layout = &comparison->file->layout;
-    const tgen_array *array = layout->output.arrays[index];
-    const tgen_damage *damage = comparison->damage ? comparison->damage[index] : NULL;
-    tgen_place place = layout->places[index];
+    tgen_place place = held.place;
     const tgen_part *part = &layout->parts[place.part];
     tgen_path path = tgen_file_part_path(comparison->file, place.part);
     tgen_entry entry;
     tgen_status status = tgen_path_find(path.text, &entry, err);
     if (status != TGEN_OK || entry.size <= place.offset ||
-        (!damage && !comparison->bad_other_bytes))
+        (!held.bad_bytes && !comparison->bad_other_bytes))
         return status;
     uint64_t present = tgen_min(entry.size, part->size) - place.offset,
              head = tgen_min(part->size, TGEN_PAGE);
@@ -58,8 +77,7 @@ static tgen_status check_part(tgen_comparison *comparison, tgen_renderer *render
     bool (*is_sound)(const char *, size_t) = layout->output.format->is_sound;
     bool other_header = is_sound && memcmp(expected, actual, tgen_min(place.offset, head)) != 0 &&
                         is_sound((const char *)actual, head);
-    uint64_t bad = damage ? damage->elements * array->item_bytes : 0;
-    bool ours = bad <= array->bytes - present + (present < TINY_BYTES ? present / 2 : 0);
+    bool ours = held.bad_bytes <= held.bytes - present + (present < TINY_BYTES ? present / 2 : 0);
     uint64_t start = part->start + place.offset;
     if (!ours && present >= TINY_BYTES)
         status = find_intact_piece(comparison, renderer, (tgen_range){start, start + present},
@@ -77,15 +95,18 @@ static tgen_status check_part(tgen_comparison *comparison, tgen_renderer *render
 tgen_status tgen_repair_check_ownership(tgen_comparison *comparison, tgen_error *err) {
     const tgen_file *file = comparison->file;
     const tgen_layout *layout = &file->layout;
-    if (layout->output.format->magic || !layout->places || !file->record.complete)
+    if ((layout->output.format->magic && !tgen_output_is_folder(&layout->output)) ||
+        !layout->places || !file->record.complete)
         return TGEN_OK;
     tgen_renderer *renderer = tgen_renderer_create(comparison->run->context);
     tgen_status status = renderer
                              ? tgen_renderer_start(renderer, layout, comparison->sums.crcs, err)
                              : tgen_no_memory(err);
-    for (size_t i = (size_t)tgen_rank(file->comm);
-         i < layout->output.array_count && status == TGEN_OK; i += (size_t)tgen_ranks(file->comm))
-        status = check_part(comparison, renderer, i, err);
+    for (size_t i = 0; i < layout->output.array_count && status == TGEN_OK;) {
+        contents held = contents_at(comparison, &i);
+        if (held.place.part % (size_t)tgen_ranks(file->comm) == (size_t)tgen_rank(file->comm))
+            status = check_part(comparison, renderer, held, err);
+    }
     tgen_renderer_free(renderer);
     return tgen_agree(file->comm, status, err);
 }

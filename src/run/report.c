@@ -1,10 +1,12 @@
 #include "run/report.h"
 
 #include "library/context.h"
+#include "recipe/alike.h"
 #include "run/route.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -61,9 +63,23 @@ static json_t *describe_tensor(const tgen_tensor *tensor, const uint64_t *digest
                 tensor->array_count == 1 ? digests[i] : tgen_digest_named(array->name, digests[i]);
     }
     return json_pack("{ss so ss so so* so}", "name", tensor->name, "dims",
-                     tgen_counts_to_json(tensor->dims, tensor->ndim), "dtype", tensor->dtype->name,
-                     "bytes", tgen_count_to_json(bytes), "digest",
+                     tgen_counts_to_json(tensor->dims, tensor->scalar ? 0 : tensor->ndim), "dtype",
+                     tensor->dtype->name, "bytes", tgen_count_to_json(bytes), "digest",
                      digests ? tgen_digest_to_json(digest) : NULL, "arrays", arrays);
+}
+
+/* Takes over the entry. As text it needs a fifth of the memory. */
+static json_t *fold(json_t *entry) {
+    char *text = json_dumps(entry, 0);
+    json_t *folded = json_string_nocheck(text);
+    free(text);
+    json_decref(entry);
+    return folded;
+}
+
+json_t *tgen_report_unfold(json_t *entry) {
+    return json_is_string(entry) ? json_loads(json_string_value(entry), 0, NULL)
+                                 : json_incref(entry);
 }
 
 void tgen_report_add_tensors(json_t *report, const tgen_recipe *recipe, const uint64_t *digests) {
@@ -72,7 +88,9 @@ void tgen_report_add_tensors(json_t *report, const tgen_recipe *recipe, const ui
     json_t *tensors = json_array();
     for (size_t i = 0, array = 0; i < recipe->tensor_count; i++) {
         const tgen_tensor *tensor = &recipe->tensors[i];
-        json_array_append_new(tensors, describe_tensor(tensor, digests ? digests + array : NULL));
+        json_t *entry = describe_tensor(tensor, digests ? digests + array : NULL);
+        json_array_append_new(tensors,
+                              recipe->tensor_count > TGEN_MOST_SPELLED_OUT ? fold(entry) : entry);
         array += (size_t)tensor->array_count;
     }
     json_object_set_new(report, "bytes", tgen_count_to_json(recipe->bytes));
@@ -87,6 +105,33 @@ void tgen_report_add_output(json_t *report, const char *path, const tgen_format 
         json_object_set_new(report, "file", tgen_text_to_json(path));
     if (report && format)
         json_object_set_new(report, "format", json_string(format->name));
+}
+
+void tgen_report_add_folder(json_t *report, const tgen_layout *layout) {
+    const tgen_output *output = &layout->output;
+    if (!report || output->format != &tgen_safetensors || !tgen_output_is_folder(output))
+        return;
+    json_t *files = json_array();
+    for (const tgen_part *part = layout->parts; part < layout->parts + layout->part_count; part++)
+        json_array_append_new(files, json_pack("{ss so}", "name", part->suffix + 1, "bytes",
+                                               tgen_count_to_json(part->size)));
+    json_object_set_new(report, "folder", files);
+    json_object_set_new(report, "shards",
+                        tgen_count_to_json(layout->places[output->array_count - 1].part + 1));
+}
+
+tgen_error tgen_report_tell_folder(const json_t *report) {
+    size_t shards = (size_t)json_integer_value(json_object_get(report, "shards")), i;
+    const json_t *file;
+    tgen_error told;
+    tgen_error_set(&told, "%zu shard%s", shards, shards == 1 ? "" : "s");
+    json_array_foreach (json_object_get(report, "folder"), i, file) {
+        tgen_error before = told;
+        if (i >= shards)
+            tgen_error_set(&told, "%s, %s", before.message,
+                           json_string_value(json_object_get(file, "name")));
+    }
+    return told;
 }
 
 void tgen_report_add_work(json_t *report, const tgen_work *work) {
@@ -120,18 +165,37 @@ void tgen_report_add_target(json_t *report, const tgen_target *target, int strag
         json_object_set_new(report, "io", tgen_route_to_json(&target->route, target->hints_taken));
 }
 
-static bool print_json(const json_t *report, FILE *stream) {
-    return json_dumpf(report, stream, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) == 0 &&
+static bool print_folded(json_t *report, size_t flags, FILE *stream) {
+    const char *key, *before = "{";
+    const json_t *value, *entry;
+    size_t i;
+    json_object_foreach (report, key, value) {
+        fprintf(stream, "%s\n  \"%s\": ", before, key);
+        before = ",";
+        bool folded = strcmp(key, "tensors") == 0;
+        json_array_foreach (folded ? value : NULL, i, entry)
+            fprintf(stream, "%s\n    %s", i ? "," : "[", json_string_value(entry));
+        if (folded ? fputs("\n  ]", stream) < 0
+                   : json_dumpf(value, stream, flags | JSON_ENCODE_ANY) != 0)
+            return false;
+    }
+    return fputs("\n}", stream) >= 0;
+}
+
+bool tgen_report_print(json_t *report, size_t flags, FILE *stream) {
+    bool folded = json_is_string(json_array_get(json_object_get(report, "tensors"), 0));
+    return (folded ? print_folded(report, flags, stream)
+                   : json_dumpf(report, stream, JSON_INDENT(2) | flags) == 0) &&
            fputc('\n', stream) != EOF && fflush(stream) == 0;
 }
 
-static tgen_status deliver(const tgen_options *options, const json_t *report, tgen_error *err) {
-    if (options->json && !print_json(report, stdout))
+static tgen_status deliver(const tgen_options *options, json_t *report, tgen_error *err) {
+    if (options->json && !tgen_report_print(report, JSON_REAL_PRECISION(9), stdout))
         return tgen_fail(err, "cannot write to standard output: %s", strerror(errno));
     if (!options->report)
         return TGEN_OK;
     FILE *file = fopen(options->report, "we");
-    bool written = file && print_json(report, file);
+    bool written = file && tgen_report_print(report, JSON_REAL_PRECISION(9), file);
     if ((file && fclose(file) != 0) || !written)
         return tgen_fail(err, "cannot write the report %s: %s", options->report, strerror(errno));
     return TGEN_OK;

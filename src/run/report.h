@@ -25,8 +25,15 @@ bool tgen_report_covers(const tgen_run *run, tgen_status outcome);
 tgen_status tgen_report_create(const tgen_run *run, tgen_status outcome, uint64_t bytes,
                                json_t **report, tgen_error *err);
 
-/* Adds "tensors", "bytes" and, unless `digests` is NULL, "digest". Accepts a NULL report. */
+/* Adds "tensors", "bytes" and, unless `digests` is NULL, "digest". Accepts a NULL report. Of very
+ * many tensors each entry is folded into its text, so only the next two functions can take it. */
 void tgen_report_add_tensors(json_t *report, const tgen_recipe *recipe, const uint64_t *digests);
+json_t *tgen_report_unfold(json_t *entry); /* a new reference */
+bool tgen_report_print(json_t *report, size_t flags, FILE *stream);
+
+/* Adds "folder" and "shards", for a folder of safetensors. The second gives them as a line. */
+void tgen_report_add_folder(json_t *report, const tgen_layout *layout);
+tgen_error tgen_report_tell_folder(const json_t *report);
 
 /* Adds "file" and "format", each unless it is NULL. As above. */
 void tgen_report_add_output(json_t *report, const char *path, const tgen_format *format);

@@ -1,4 +1,5 @@
 #include "io/output/publish.h"
+#include "recipe/shards.h"
 #include "run/report.h"
 #include "run/route.h"
 #include "single/commit.h"
@@ -10,7 +11,8 @@
 typedef struct {
     tgen_target target;
     char *recipe_text;
-    tgen_path partial;
+    const tgen_format *format;
+    tgen_path folder, partial;
     tgen_file file;
     tgen_work work;
     tgen_sums sums;
@@ -29,19 +31,44 @@ static tgen_status lay_out(generation *job, tgen_error *err) {
     const tgen_recipe *recipe = target->recipe;
     free(job->recipe_text);
     job->recipe_text = tgen_recipe_json(recipe);
-    tgen_output output = {NULL,
+    tgen_output output = {job->format,
                           target->path,
                           recipe,
                           recipe->arrays,
                           recipe->array_count,
                           job->recipe_text,
                           tgen_run_storage(target->run)};
-    tgen_status status = job->recipe_text ? tgen_format_choose(target->run->options->format,
-                                                               target->path, &output.format, err)
-                                          : tgen_no_memory(err);
-    if (status == TGEN_OK && output.format->note && !job->file.layout.output.format)
-        tgen_run_say(target->run, "%s", output.format->note);
-    return status == TGEN_OK ? tgen_file_lay_out(&job->file, &output, err) : status;
+    return job->recipe_text ? tgen_file_lay_out(&job->file, &output, err) : tgen_no_memory(err);
+}
+
+/* A job that speaks of shards makes a folder of them, unless the output is named otherwise. */
+static tgen_status choose_format(generation *job, tgen_error *err) {
+    tgen_target *target = &job->target;
+    const tgen_options *options = target->run->options;
+    const tgen_format *implied;
+    bool is_free = tgen_recipe_is_sharded(target->recipe) &&
+                   tgen_format_choose(NULL, target->path, &implied, NULL) != TGEN_OK;
+    const char *name = is_free && !options->format ? tgen_safetensors.name : options->format;
+    tgen_status status = tgen_format_choose(name, target->path, &job->format, err);
+    if (status != TGEN_OK)
+        return status;
+    if (job->format->note)
+        tgen_run_say(target->run, "%s", job->format->note);
+    if (job->format == &tgen_safetensors && (is_free || tgen_path_ends_with(target->path, "/"))) {
+        job->folder = tgen_path_beside(target->path, "/");
+        target->path = job->folder.text;
+        return TGEN_OK;
+    }
+    if (options->max_shard_size)
+        return tgen_refuse(
+            err,
+            "--max-shard-size makes a folder of safetensors: give -o DIR/ and no other format");
+    const char *unused = tgen_recipe_folder_part(target->recipe);
+    if (unused)
+        tgen_run_say(target->run,
+                     "the job's %s is left out, as only a folder of safetensors (-o DIR/) has it",
+                     unused);
+    return TGEN_OK;
 }
 
 /* Collective. Deflated chunks cannot begin on pages. So where nodes must not share one, the file is
@@ -103,9 +130,11 @@ static tgen_status prepare(tgen_target *target, tgen_error *err) {
     job->work = tgen_work_of_arrays(recipe->arrays, recipe->array_count, planned_ranks(run));
     job->work.plan.grid = options->grid;
     job->work.plan.chunks = options->chunks;
-    tgen_status status = tgen_sums_create(&job->sums, recipe->array_count)
-                             ? tgen_plan_check(&job->work.plan, err)
-                             : tgen_no_memory(err);
+    tgen_status status = target->path ? choose_format(job, err) : TGEN_OK;
+    if (status == TGEN_OK)
+        status = tgen_sums_create(&job->sums, recipe->array_count)
+                     ? tgen_plan_check(&job->work.plan, err)
+                     : tgen_no_memory(err);
     status = tgen_agree(run->comm, status, err);
     return status == TGEN_OK && target->path ? prepare_file(job, err) : status;
 }
@@ -131,9 +160,12 @@ static tgen_status forecast(tgen_target *target, int ranks, json_t *report, bool
         return status;
     if (target->path) {
         tgen_report_add_output(report, target->path, file->layout.output.format);
+        tgen_report_add_folder(report, &file->layout);
         json_object_set_new(report, "file_bytes", tgen_count_to_json(tgen_file_estimate(file)));
     }
     tgen_forecast_work(target->run, target->recipe, &job->work, report, prints);
+    if (prints && json_object_get(report, "folder"))
+        printf("folder: %s\n", tgen_report_tell_folder(report).message);
     return TGEN_OK;
 }
 
@@ -205,6 +237,7 @@ static void unlock(tgen_target *target, tgen_status outcome, tgen_error *err) {
 static void describe(tgen_target *target, json_t *report, tgen_status outcome) {
     const generation *job = (generation *)target;
     tgen_report_add_output(report, target->path, job->file.layout.output.format);
+    tgen_report_add_folder(report, &job->file.layout);
     tgen_report_add_tensors(report, target->recipe,
                             outcome == TGEN_STOPPED ? NULL : job->sums.digests);
     tgen_report_add_work(report, &job->work);

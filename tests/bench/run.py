@@ -14,7 +14,7 @@ def main() -> None:
     gpu, folder = ["--gpu"] * args.gpu, ["--dir", args.dir]
     commands = [*[["gpu.py"]] * args.gpu, ["cpu.py"], ["catalogue.py", *gpu],
                 ["files.py", *folder], ["feed.py", *folder, *gpu], ["datasets.py", *folder],
-                ["formats.py", *folder]]
+                ["formats.py", *folder], ["shards.py", *folder]]
     for script, *arguments in commands:
         print(f"\n## {script}\n", flush=True)
         subprocess.run([sys.executable, Path(__file__).with_name(script), *arguments], check=True)

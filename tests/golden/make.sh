@@ -24,3 +24,4 @@ jobs=$(dirname "$0")
 for format in tfrecord mmap_indexed_binary jpeg png; do
     "$tgen" --job "$jobs/workload.yaml" --format $format -o v1-dlio-$format
 done
+"$tgen" --job "$jobs/shards.yaml" -o v1-shards
