@@ -9,7 +9,7 @@
 extern "C" {
 #endif
 
-/* The data is cut into cells. The GPU only tallies each; the host looks closer at a few. */
+/* The data is cut into cells. The GPU only tallies each; its caller looks closer at a few. */
 enum { TGEN_CHECK_CELLS = 1024 };
 
 typedef struct {
@@ -19,7 +19,8 @@ typedef struct {
 typedef struct {
     tgen_comparison how;
     const uint8_t *data;
-    uint32_t cell_shift; /* a cell has 2^cell_shift bytes */
+    uint32_t cell_shift;            /* a cell has 2^cell_shift bytes */
+    unsigned long long least_worst; /* smaller errors are left out of the tallies' `worst` */
     void *stream;
     /* Device memory, set by tgen_gpu_check_start. */
     tgen_tally *tallies; /* one for each cell, then one whose `worst` is that of all */

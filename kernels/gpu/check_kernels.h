@@ -4,10 +4,9 @@
 
 #include "base/size.h"
 #include "kernels/gpu/check.h"
-#include "kernels/gpu/state.h"
-#include "kernels/steps/random.h"
+#include "kernels/gpu/queue.h"
 
-enum { CHECK_TILES = 1 << 22, CHECK_THREADS = 1 << 19, TILE_CHECKERS = TGEN_LANES / 4 };
+enum { CHECK_TILES = 1 << 22, CHECK_THREADS = 1 << 19 };
 
 /* What one thread has found in its current cell. */
 struct findings {
@@ -18,7 +17,7 @@ struct findings {
         if (bad > 0)
             atomicAdd(&job.tallies[cell].bad, (unsigned long long)bad);
         unsigned long long bits = tgen_bits_f64(worst);
-        if (bits > 0 && bits >= job.tallies[TGEN_CHECK_CELLS].worst) {
+        if (bits > 0 && bits >= job.least_worst && bits >= job.tallies[TGEN_CHECK_CELLS].worst) {
             atomicMax(&job.tallies[cell].worst, bits);
             atomicMax(&job.tallies[TGEN_CHECK_CELLS].worst, bits);
         }
@@ -38,8 +37,10 @@ struct findings {
     }
 };
 
-TGEN_DEVICE uint32_t differences(const uint4 &a, const uint4 &b) {
-    return (a.x ^ b.x) | (a.y ^ b.y) | (a.z ^ b.z) | (a.w ^ b.w);
+using check_packet = packet<uint32_t, 4>;
+
+TGEN_DEVICE uint32_t differences(const check_packet &a, const check_packet &b) {
+    return (a.at[0] ^ b.at[0]) | (a.at[1] ^ b.at[1]) | (a.at[2] ^ b.at[2]) | (a.at[3] ^ b.at[3]);
 }
 
 static __global__ __launch_bounds__(THREADS) void check_stage_kernel(const tgen_gpu_check job,
@@ -52,7 +53,8 @@ static __global__ __launch_bounds__(THREADS) void check_stage_kernel(const tgen_
          at += 16 * gridDim.x * THREADS) {
         uint32_t bytes = tgen_min_u32(size - at, 16);
         if (aligned && bytes == 16 &&
-            !differences(*(const uint4 *)(job.stage + at), *(const uint4 *)(data + at)))
+            !differences(*(const check_packet *)(job.stage + at),
+                         *(const check_packet *)(data + at)))
             continue;
 #pragma unroll 1
         for (uint32_t i = 0; i * job.how.bits < 8 * bytes; i++) {
@@ -68,11 +70,15 @@ static __global__ __launch_bounds__(THREADS) void check_stage_kernel(const tgen_
 }
 
 /* Most errors are well within the tolerance and below one that is known, which f32 can tell. */
+TGEN_DEVICE bool is_negligible(const tgen_gpu_check &job, float known, uint32_t want,
+                               uint32_t got) {
+    float allowed = fmaf((float)job.how.rtol, fabsf(tgen_as_f32(want)), (float)job.how.atol);
+    return fabsf(tgen_as_f32(got) - tgen_as_f32(want)) * 1.001f < fminf(allowed, known);
+}
+
 TGEN_DEVICE void check_f32(const tgen_gpu_check &job, findings &found, float &known,
                            uint64_t offset, uint32_t want, uint32_t got) {
-    float error = fabsf(tgen_as_f32(got) - tgen_as_f32(want)) * 1.001f;
-    float allowed = fmaf((float)job.how.rtol, fabsf(tgen_as_f32(want)), (float)job.how.atol);
-    if (want == got || (error < allowed && error < known))
+    if (want == got || is_negligible(job, known, want, got))
         return;
     tgen_comparison how = job.how;
     how.kind = TGEN_KIND_FLOAT; /* as it is already; now the compiler knows */
@@ -82,60 +88,48 @@ TGEN_DEVICE void check_f32(const tgen_gpu_check &job, findings &found, float &kn
     known = fmaxf(known, (float)found.worst);
 }
 
-template <bool Normal> TGEN_DEVICE uint4 four_values(const tgen_step *step, const uint32_t *words) {
-    float values[4];
-    TGEN_UNROLL
-    for (int k = 0; k < 4; k += Normal ? 2 : 1)
-        if constexpr (Normal)
-            tgen_step_normal_f32(step, tgen_at{}, words + k, nullptr, values + k);
-        else
-            tgen_step_uniform_f32(step, tgen_at{}, words + k, nullptr, values + k);
-    return make_uint4(tgen_bits_f32(values[0]), tgen_bits_f32(values[1]), tgen_bits_f32(values[2]),
-                      tgen_bits_f32(values[3]));
-}
-
-/* A thread takes four neighbouring lanes. It asks for four draws' data before it makes them. */
-template <bool Normal, uint32_t Version>
-__global__ __launch_bounds__(THREADS) void check_tiles_kernel(const tgen_gpu_check job,
-                                                              uint64_t offset, const tgen_step step,
-                                                              uint64_t first_tile, uint32_t tiles) {
-    uint32_t thread = blockIdx.x * THREADS + threadIdx.x;
-    if (thread / TILE_CHECKERS >= tiles)
+/* Compares whole tiles of f32 values. A thread asks for several rows' data before it makes them. */
+template <typename Chain>
+__global__ __launch_bounds__(CHAIN_THREADS) void check_tiles_kernel(const tgen_gpu_check job,
+                                                                    uint64_t offset,
+                                                                    const chain_job tiles) {
+    using Grid = packet_grid<Chain>;
+    uint32_t thread = thread_number<CHAIN_THREADS>(), column = thread % Grid::across;
+    if (thread >= tiles.threads)
         return;
-    offset += 16 * ((uint64_t)(thread / TILE_CHECKERS) * TGEN_TILE / 4 + thread % TILE_CHECKERS);
-    tgen_quad states[4];
-    TGEN_UNROLL
-    for (int k = 0; k < 4; k++)
-        states[k] = tgen_philox(step.key, first_tile * TGEN_LANES + 4 * (uint64_t)thread + k,
-                                tgen_stream_counter(TGEN_STREAM_VALUES, 0));
+    uint64_t done = (uint64_t)(thread / Grid::across) * TGEN_DRAWS;
+    uint64_t row = tiles.span.global.first / Grid::row_bytes + done;
+    offset += done * Grid::row_bytes + column * Chain::packet_bytes;
+    native_lanes<Chain> lanes;
+    lanes.seed(tiles, row / TGEN_DRAWS * TGEN_LANES + column * Chain::lanes);
     findings found;
     float known = (float)tgen_as_f64(job.tallies[TGEN_CHECK_CELLS].worst);
 #pragma unroll 1
-    for (uint32_t draw = 0; draw < TGEN_DRAWS; draw += 4, offset += 16 * TGEN_LANES) {
-        uint4 got[4], want[4];
-        tgen_quad draws[4];
+    for (uint32_t i = 0; i < TGEN_DRAWS;
+         i += UNROLLED_ROWS, offset += UNROLLED_ROWS * Grid::row_bytes) {
+        check_packet got[UNROLLED_ROWS], want[UNROLLED_ROWS];
         TGEN_UNROLL
-        for (int k = 0; k < 4; k++) {
-            got[k] = ((const uint4 *)(job.data + offset))[k * TILE_CHECKERS];
-            draws[k] = tgen_stream_draw(&states[k], Version);
-        }
+        for (uint32_t r = 0; r < UNROLLED_ROWS; r++)
+            got[r] = *(const check_packet *)(job.data + offset + r * Grid::row_bytes);
         uint32_t differ = 0;
         TGEN_UNROLL
-        for (int i = 0; i < 4; i++) {
-            const uint32_t words[] = {draws[0].w[i], draws[1].w[i], draws[2].w[i], draws[3].w[i]};
-            want[i] = four_values<Normal>(&step, words);
-            differ |= differences(want[i], got[i]);
+        for (uint32_t r = 0; r < UNROLLED_ROWS; r++) {
+            chain_place place = {{(row + i + r) * Grid::row_elements, column * Chain::count}, 0, 0};
+            want[r] = lanes.next(tiles, place);
+            differ |= differences(want[r], got[r]);
         }
         if (!differ)
             continue;
+        bool settled = true;
         TGEN_UNROLL
-        for (int i = 0; i < 4; i++) {
-            uint64_t at = offset + 4 * TGEN_LANES * i;
-            check_f32(job, found, known, at, want[i].x, got[i].x);
-            check_f32(job, found, known, at + 4, want[i].y, got[i].y);
-            check_f32(job, found, known, at + 8, want[i].z, got[i].z);
-            check_f32(job, found, known, at + 12, want[i].w, got[i].w);
-        }
+        for (uint32_t k = 0; k < 4 * UNROLLED_ROWS; k++)
+            settled &= is_negligible(job, known, want[k / 4].at[k % 4], got[k / 4].at[k % 4]);
+        if (settled)
+            continue;
+        TGEN_UNROLL
+        for (uint32_t k = 0; k < 4 * UNROLLED_ROWS; k++)
+            check_f32(job, found, known, offset + k / 4 * Grid::row_bytes + k % 4 * 4,
+                      want[k / 4].at[k % 4], got[k / 4].at[k % 4]);
     }
     found.flush(job);
 }
@@ -164,16 +158,16 @@ tgen_status tgen_gpu_check_tiles(tgen_gpu *gpu, const tgen_gpu_check *job, uint6
                                  const tgen_program *program, uint64_t first_tile, uint64_t tiles,
                                  tgen_error *err) {
     gpu_call call(gpu);
-    const tgen_step *step = program->steps;
-    bool normal = step->op == TGEN_OP_normal_f32;
-    auto kernel = normal ? check_tiles_kernel<true, 1> : check_tiles_kernel<false, 1>;
-    if (program->engine.version == 2)
-        kernel = normal ? check_tiles_kernel<true, 2> : check_tiles_kernel<false, 2>;
+    using Normal = chain<4, stage::normal_f32>;
+    using Uniform = chain<4, stage::uniform_f32>;
+    auto kernel = Normal::fits(*program) ? check_tiles_kernel<Normal> : check_tiles_kernel<Uniform>;
+    const uint64_t tile_bytes = tgen_program_tile_bytes(program);
+    chain_job made = job_of(*program);
     for (uint64_t done = 0; done < tiles; done += CHECK_TILES) {
-        uint64_t count = tgen_min(tiles - done, CHECK_TILES);
-        launch(gpu, kernel, count * TILE_CHECKERS, 0, (hipStream_t)job->stream, *job,
-               offset + done * TGEN_TILE * sizeof(float), *step, first_tile + done,
-               (uint32_t)count);
+        made.span.global.first = (first_tile + done) * tile_bytes;
+        made.threads = (uint32_t)tgen_min(tiles - done, CHECK_TILES) * packet_grid<Normal>::across;
+        launch<CHAIN_THREADS>(gpu, kernel, made.threads, 0, (hipStream_t)job->stream, *job,
+                              offset + done * tile_bytes, made);
     }
     return call.status(err);
 }

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { HOST_PIECE = 4 << 20, DEVICE_PIECE = 64 << 20, LEAST_CELL_SHIFT = 16 };
+enum { HOST_PIECE = 4 << 20, DEVICE_PIECE = 64 << 20, LEAST_CELL_SHIFT = 13 };
 
 typedef struct {
     tgen_context *context;
@@ -102,7 +102,8 @@ static tgen_status tally_staged(const block *given, const tgen_gpu_check *job, u
         status = tgen_fill_device(given->context, given->array, piece.start, piece.count,
                                   job->stage, size, job->stream, err);
         if (status == TGEN_OK)
-            status = tgen_gpu_check_stage(given->context->gpu, job, at, size, err);
+            status = tgen_gpu_check_stage(given->context->gpu, job,
+                                          at - (uint64_t)(job->data - given->data), size, err);
     }
     return status;
 }
@@ -111,12 +112,14 @@ static tgen_status tally_staged(const block *given, const tgen_gpu_check *job, u
 static tgen_status tally(const block *given, tgen_gpu_check *job, tgen_error *err) {
     const tgen_array *array = given->array;
     const tgen_program *program = &given->context->program;
-    uint64_t run, first = place_of(array, array->whole, array->origin, &given->box, &run);
-    uint64_t tile = tgen_program_tile_bytes(program), head = tgen_min(-first % tile, given->bytes);
     bool direct;
-    tgen_status status = tgen_guard_admit_check(given->context, array, given->stream, &direct, err);
+    tgen_status status = tgen_context_load(given->context, array, TGEN_GOAL_STORED, err);
+    if (status == TGEN_OK)
+        status = tgen_guard_admit_check(given->context, array, given->stream, &direct, err);
     if (status != TGEN_OK)
         return status;
+    uint64_t run, first = place_of(array, array->whole, array->origin, &given->box, &run);
+    uint64_t tile = tgen_program_tile_bytes(program), head = tgen_min(-first % tile, given->bytes);
     direct = direct && run == given->bytes && (uintptr_t)(given->data + head) % 16 == 0;
     uint64_t tiles = direct ? (given->bytes - head) / tile : 0;
     status = tgen_gpu_check_start(given->context->gpu, job,
@@ -131,30 +134,37 @@ static tgen_status tally(const block *given, tgen_gpu_check *job, tgen_error *er
                              : status;
 }
 
-static tgen_status compare_on_device(const block *given, tgen_check_report *report,
-                                     tgen_error *err) {
+/* Tallies bytes [at, end), and looks closer at the cells that the report must tell of. Errors below
+ * `worst`, a double's bits, cannot be the report's worst. */
+static tgen_status compare_on_device(const block *given, uint64_t at, uint64_t end, uint64_t worst,
+                                     tgen_check_report *report, tgen_error *err) {
+    tgen_gpu *gpu = given->context->gpu;
     tgen_gpu_check job = {.how = tgen_comparison_of(given->array, given->rtol, given->atol),
-                          .data = given->data,
+                          .data = given->data + at,
                           .cell_shift = LEAST_CELL_SHIFT,
+                          .least_worst = worst,
                           .stream = given->stream};
-    while ((given->bytes - 1) >> job.cell_shift >= TGEN_CHECK_CELLS)
+    while ((end - at - 1) >> job.cell_shift >= TGEN_CHECK_CELLS)
         job.cell_shift++;
-    tgen_tally tallies[TGEN_CHECK_CELLS + 1];
-    tgen_status status = tgen_context_load(given->context, given->array, TGEN_GOAL_STORED, err);
-    if (status == TGEN_OK)
+    tgen_status status;
+    if (end - at == given->bytes)
         status = tally(given, &job, err);
+    else if ((status = tgen_gpu_check_start(gpu, &job, tgen_min(end - at, DEVICE_PIECE), err)) ==
+             TGEN_OK)
+        status = tally_staged(given, &job, at, end, err);
+    tgen_tally cells[TGEN_CHECK_CELLS + 1], *all = &cells[TGEN_CHECK_CELLS];
     if (status == TGEN_OK)
-        status = tgen_gpu_read(given->context->gpu, tallies, job.tallies, sizeof tallies,
-                               job.stream, err);
-    uint64_t bad = 0;
-    for (uint64_t cell = 0; cell < TGEN_CHECK_CELLS && status == TGEN_OK; cell++) {
-        bool worst = tallies[cell].worst == tallies[TGEN_CHECK_CELLS].worst &&
-                     tallies[cell].worst > tgen_bits_f64(report->worst.error);
-        if (worst || (tallies[cell].bad > 0 && report->listed < TGEN_MAX_LISTED))
-            status =
-                compare_on_host(given, cell << job.cell_shift,
-                                tgen_min((cell + 1) << job.cell_shift, given->bytes), report, err);
-        bad += tallies[cell].bad;
+        status = tgen_gpu_read(gpu, cells, job.tallies, sizeof cells, job.stream, err);
+    uint64_t bad = 0, size = UINT64_C(1) << job.cell_shift;
+    for (tgen_tally *cell = cells; at < end && status == TGEN_OK; cell++, at += size) {
+        bad += cell->bad;
+        if ((cell->worst < all->worst || cell->worst <= tgen_bits_f64(report->worst.error)) &&
+            (cell->bad == 0 || report->listed == TGEN_MAX_LISTED))
+            continue;
+        uint64_t stop = tgen_min(at + size, end);
+        status = job.cell_shift == LEAST_CELL_SHIFT
+                     ? compare_on_host(given, at, stop, report, err)
+                     : compare_on_device(given, at, stop, all->worst, report, err);
     }
     report->bad_elements = bad;
     return status;
@@ -170,7 +180,7 @@ static tgen_status check(block given, const uint64_t *start, const uint64_t *cou
     if (status == TGEN_OK)
         status = tgen_check_tolerances(given.rtol, given.atol, err);
     if (status == TGEN_OK && given.bytes > 0)
-        status = given.on_device ? compare_on_device(&given, &report, err)
+        status = given.on_device ? compare_on_device(&given, 0, given.bytes, 0, &report, err)
                                  : compare_on_host(&given, 0, given.bytes, &report, err);
     if (result)
         *result = report;
