@@ -102,6 +102,17 @@ TGEN_INLINE uint64_t tgen_f64_to_i52(double x) {
     return tgen_bits_f64(x + 0x1.8p52) - tgen_bits_f64(0x1.8p52);
 }
 
+/* Left to itself, NVIDIA's compiler multiplies in 64 bits and then adds a zero. */
+TGEN_INLINE uint64_t tgen_wide_product(uint32_t a, uint32_t b) {
+#ifdef __CUDA_ARCH__
+    uint64_t product;
+    asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+    return product;
+#else
+    return (uint64_t)a * b;
+#endif
+}
+
 /* (x & keep) | set. NVIDIA's compiler would spend two instructions on two constants. */
 TGEN_INLINE uint32_t tgen_and_or(uint32_t x, uint32_t keep, uint32_t set) {
 #ifdef __CUDA_ARCH__

@@ -58,7 +58,8 @@ TGEN_INLINE tgen_quad tgen_philox(uint64_t key, uint64_t low, uint64_t high) {
     uint32_t k0 = (uint32_t)key, k1 = (uint32_t)(key >> 32);
     TGEN_UNROLL
     for (int round = 0; round < TGEN_PHILOX_ROUNDS; round++) {
-        uint64_t p = (uint64_t)TGEN_PHILOX_M0 * c0, q = (uint64_t)TGEN_PHILOX_M1 * c2;
+        uint64_t p = tgen_wide_product(TGEN_PHILOX_M0, c0),
+                 q = tgen_wide_product(TGEN_PHILOX_M1, c2);
         c0 = (uint32_t)(q >> 32) ^ c1 ^ k0;
         c1 = (uint32_t)q;
         c2 = (uint32_t)(p >> 32) ^ c3 ^ k1;

@@ -139,6 +139,12 @@ struct to_bf16 : encode_bf16 {
     }
 };
 
+struct snap_bf16 : encoder_stage<TGEN_OP_snap, TGEN_ENCODER_BF16, false> {
+    STAGE_RUN(float) {
+        return packet_of<Count>([&](int k) { return tgen_as_f32(bf16_pair(0, in[k])); });
+    }
+};
+
 struct to_f16 : encoder_stage<TGEN_OP_encode_16, TGEN_ENCODER_F16, false> {
     STAGE_RUN(float) {
         return packet_of<Count / 2>(

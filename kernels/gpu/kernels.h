@@ -120,6 +120,7 @@ static kernel_list all_kernels() {
         NATIVE(8, bernoulli, low_8),
         NATIVE(8, int_small, low_8),
         NATIVE(4, int_small, low_32),
+        NATIVE(4, int_32_bits, low_32),
         NATIVE(4, int_large, low_32),
         NATIVE(2, int_small),
 
@@ -138,7 +139,7 @@ static kernel_list all_kernels() {
         NATIVE(8, normal_f32, dither, to_e4m3fn),
         NATIVE(8, normal_f32, mx_divided, dither, to_e2m1),
         NATIVE(4, normal_f32, zeros),
-        NATIVE(4, normal_f32, replace_32),
+        NATIVE(4, normal_f32, replaced),
         NATIVE(4, normal_f32, sparse_32),
         NATIVE(4, normal_f32, outliers_f32),
         NATIVE(4, normal_f32, whole_f32),
@@ -146,8 +147,9 @@ static kernel_list all_kernels() {
         NATIVE(8, normal_f32, sparse_32, to_bf16),
         NATIVE(8, normal_f32, outliers_f32, to_bf16),
 
+        NATIVE(2, rope_by_shift, narrow),
         NATIVE(2, rope, narrow),
-        NATIVE(8, normal_f32, snap, widen, rotated, narrow_odd, encode_bf16),
+        NATIVE(8, normal_f32, snap_bf16, widen, rotated, narrow_odd, encode_bf16),
         NATIVE(8, normal_f32, snap, widen, rotated, narrow_odd, encode_16),
 
         PHILOX(PHILOX, words),

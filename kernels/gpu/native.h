@@ -8,6 +8,27 @@
 /* After four draws, a lane's state is back in its own registers. */
 enum { UNROLLED_ROWS = 4 };
 
+/* Passing over draws leaves NVIDIA's multipliers idle, and they can shift to the left. With a
+ * state's bits reversed, two of a step's three shifts go that way. The compiler must not know the
+ * factor, or it would shift after all. */
+#ifdef __CUDACC__
+constexpr bool SKIPS_MIRRORED = true;
+
+TGEN_DEVICE uint32_t shifted_left(uint32_t x, int bits) {
+    asm("mul.lo.u32 %0, %0, %1;" : "+r"(x) : "r"(blockDim.x / CHAIN_THREADS << bits));
+    return x;
+}
+#else
+constexpr bool SKIPS_MIRRORED = false;
+
+TGEN_DEVICE uint32_t shifted_left(uint32_t x, int bits) { return x << bits; }
+#endif
+
+TGEN_DEVICE uint32_t mirrored_xorshift(uint32_t oldest, uint32_t newest) {
+    uint32_t t = oldest ^ oldest >> 11;
+    return t ^ shifted_left(t, 8) ^ newest ^ shifted_left(newest, 19);
+}
+
 /* A thread's neighbouring lanes, in the stream of each stage that draws. */
 template <typename Chain> class native_lanes {
     tgen_quad states[Chain::stages][Chain::lanes] = {};
@@ -23,10 +44,19 @@ template <typename Chain> class native_lanes {
             }
     }
 
-    __device__ void step() {
+    template <bool Mirrored = false> __device__ void step() {
         for_each_lane([](tgen_quad &state, int, int) {
-            uint32_t newest = tgen_xorshift(state.w[0], state.w[3]);
+            uint32_t newest = Mirrored ? mirrored_xorshift(state.w[0], state.w[3])
+                                       : tgen_xorshift(state.w[0], state.w[3]);
             state = {{state.w[1], state.w[2], state.w[3], newest}};
+        });
+    }
+
+    __device__ void mirror() {
+        for_each_lane([](tgen_quad &state, int, int) {
+            TGEN_UNROLL
+            for (int i = 0; i < 4; i++)
+                state.w[i] = __brev(state.w[i]);
         });
     }
 
@@ -40,8 +70,20 @@ template <typename Chain> class native_lanes {
     }
 
     __device__ void skip(uint32_t draws) {
-#pragma unroll 4
-        for (uint32_t i = 0; i < draws; i++)
+        if (draws >= UNROLLED_ROWS) {
+            if constexpr (SKIPS_MIRRORED)
+                mirror();
+#pragma unroll 1
+            for (; draws >= UNROLLED_ROWS; draws -= UNROLLED_ROWS) {
+                TGEN_UNROLL
+                for (int i = 0; i < UNROLLED_ROWS; i++)
+                    step<SKIPS_MIRRORED>();
+            }
+            if constexpr (SKIPS_MIRRORED)
+                mirror();
+        }
+#pragma unroll 1
+        for (; draws > 0; draws--)
             step();
     }
 

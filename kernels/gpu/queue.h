@@ -64,7 +64,9 @@ static uint64_t share_runs(const kernel_entry &kernel, const tgen_span &span, ru
         shares->batches = tgen_ceil_div(span.runs, shares->batch_runs);
         uint64_t threads = pieces_touched(span, (uint64_t)shares->part_rows * kernel.row_bytes) *
                            span.groups * shares->batches * shares->width;
-        if (threads >= BUSY_THREADS || shares->part_rows == UNROLLED_ROWS)
+        /* Each halving of the rows adds draws to pass over, and so is worth less. */
+        if (threads * (TGEN_DRAWS / shares->part_rows) >= BUSY_THREADS ||
+            shares->part_rows == UNROLLED_ROWS)
             return threads;
         (shares->batch_runs > 1 ? shares->batch_runs : shares->part_rows) /= 2;
     }

@@ -132,13 +132,54 @@ using nv_divided = divide_stage<TGEN_OP_nv_divide>;
 using mx_scales = scale_stage<TGEN_OP_mx_scale>;
 using nv_scales = scale_stage<TGEN_OP_nv_scale>;
 
+/* For a step that chooses elements, though not all: one comparison of 32 bits then tells. */
+template <typename Stage> struct choosing : Stage {
+    static bool fits(const tgen_step *step) { return step->share.below <= UINT32_MAX; }
+    TGEN_DEVICE bool chosen(const tgen_step *step, uint32_t word) {
+        return word < (uint32_t)step->share.below;
+    }
+};
+
 /* A replacement whose only choice is zero. */
-struct zeros : replace_32 {
+struct zeros : choosing<replace_32> {
     static bool fits(const tgen_step *step) {
-        return step->share.choices == 1 && *(const uint32_t *)step->table == 0;
+        return choosing::fits(step) && step->share.choices == 1 &&
+               *(const uint32_t *)step->table == 0;
     }
     STAGE_RUN(uint32_t) {
-        return packet_of<Count>([&](int k) { return words[k] < step->share.below ? 0 : in[k]; });
+        return packet_of<Count>([&](int k) { return chosen(step, words[k]) ? 0 : in[k]; });
+    }
+};
+
+/* Looks up a replacement only for the chosen. */
+struct replaced : choosing<replace_32> {
+    STAGE_RUN(uint32_t) {
+        return packet_of<Count>([&](int k) {
+            return chosen(step, words[k])
+                       ? ((const uint32_t *)step->table)[tgen_replacement(step, words[k])]
+                       : in[k];
+        });
+    }
+};
+
+/* Any of 2^32 integers: none is rejected, and the second word alone decides. */
+struct int_32_bits : int_large {
+    static bool fits(const tgen_step *step) { return step->range.span == UINT64_C(1) << 32; }
+    STAGE_RUN(uint64_t) {
+        return packet_of<Count>([&](int k) { return step->range.min + words[2 * k + 1]; });
+    }
+};
+
+/* For a width that divides a draw's lanes, so that dividing by it is a shift. */
+struct rope_by_shift : rope {
+    static bool fits(const tgen_step *step) {
+        return step->rope.width > 1 && TGEN_LANES % step->rope.width == 0;
+    }
+    STAGE_RUN(double) {
+        static_assert(Count <= 2, "a thread's elements share a row");
+        uint32_t width = (uint32_t)step->rope.width, column = tgen_index(place.at) & (width - 1);
+        uint64_t row = tgen_index(place.at) >> __popc(width - 1);
+        return packet_of<Count>([&](int k) { return tgen_rope_entry(step, row, column + k); });
     }
 };
 
@@ -190,7 +231,8 @@ struct rotated : rotate_by_rope {
     tgen_sincos_f64 entries[SHARED_COUNT] = {};
 
     static bool fits(const tgen_step *step) {
-        return TGEN_LANES % step->rotation.head == 0 && step->rotation.pairs % SHARED_COUNT == 0;
+        const tgen_rotation &r = step->rotation;
+        return TGEN_LANES % r.head == 0 && r.pairs % SHARED_COUNT == 0 && !r.single;
     }
 
     __device__ void move_to(const tgen_step *step, uint64_t index) {
@@ -209,18 +251,19 @@ struct rotated : rotate_by_rope {
     }
 
     STAGE_RUN(double) {
-        const tgen_rotation *r = &step->rotation;
+        tgen_rotation r = step->rotation;
+        r.single = 0; /* as it is already; now the compiler knows */
         if (tgen_index(place.at) >= position_end)
             move_to(step, tgen_index(place.at));
         int other = (int)threadIdx.x + first.partner / SHARED_COUNT;
         return packet_of<Count>([&](int k) {
             double partner = TGEN_SHUFFLE(in[k], other);
             tgen_rotor rotor = first;
-            if (r->interleaved) {
+            if (r.interleaved) {
                 partner = in[k ^ 1];
                 rotor.partner = k % 2 ? -first.partner : first.partner;
             }
-            return tgen_rotate(r, rotor, in[k], partner, entries[k].cos, entries[k].sin);
+            return tgen_rotate(&r, rotor, in[k], partner, entries[k].cos, entries[k].sin);
         });
     }
 };

@@ -13,14 +13,17 @@ TGEN_INLINE double tgen_choose_f64(uint32_t first, double a, double b) {
 
 /* The table has three rows of `width` doubles: each stored column's turns for a position, high and
  * low, and 1 where the column holds a sine. So the layout is data, not code. */
-TGEN_STEP(rope, double, double) {
+TGEN_INLINE double tgen_rope_entry(const tgen_step *step, uint64_t row, uint64_t column) {
     const double *high = (const double *)step->table, *low = high + step->rope.width;
     const double *is_sine = low + step->rope.width;
-    tgen_split row = tgen_divide(at, step->rope.width);
-    double position = tgen_u64_to_f64(step->rope.start + tgen_index(row.quotient));
-    uint64_t column = row.remainder;
+    double position = tgen_u64_to_f64(step->rope.start + row);
     tgen_sincos_f64 t = tgen_turns_f64(tgen_phase(position, high[column], low[column]));
-    out[0] = step->rope.factor * (is_sine[column] != 0 ? t.sin : t.cos);
+    return step->rope.factor * (is_sine[column] != 0 ? t.sin : t.cos);
+}
+
+TGEN_STEP(rope, double, double) {
+    tgen_split row = tgen_divide(at, step->rope.width);
+    out[0] = tgen_rope_entry(step, tgen_index(row.quotient), row.remainder);
 }
 
 TGEN_STEP(random_angle, double, double) {

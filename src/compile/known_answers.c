@@ -175,6 +175,8 @@ const tgen_known_answer tgen_known_answers[] = {
     {"truncnormal bf16", ONE("dtype: bf16, dist: 'truncnormal:std=0.02'"), 0x54768f06fd4718b8},
     {"int i8", ONE("dtype: i8, dist: 'int:min=-100,max=101'"), 0x708188a821c5f486},
     {"int u32", ONE("dtype: u32, dist: 'int:max=3e9'"), 0xb5dc51e480c8d3fc},
+    {"int of all i32", ONE("dtype: i32, dist: int"), 0xfa961b8a6fef6216},
+    {"rope f32", ONE("dist: rope"), 0x58b9416534d5c738},
     {"int small i64", ONE("dtype: i64, dist: 'int:max=16000001'"), 0xe768cc5eee7a1bad},
     {"const f64", ONE("dtype: f64, dist: 'const:value=0.1'"), 0x0c75c2185f1eb875},
     {"const f32", ONE("dtype: f32, dist: 'const:value=0.1'"), 0x36d232d0ab63d98e},

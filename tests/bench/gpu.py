@@ -234,8 +234,9 @@ def shard_rows(ours: Ours, out: torch.Tensor) -> Iterator[Row]:
     peer = gpu_seconds(out.view(torch.bfloat16)[:size // 2].normal_)
     yield Row("4096 of 32768 columns, slowest shard", "PyTorch", size,
               max(seconds(32768, 4096, first) for first in range(0, 32768, 4096)), peer, 1)
-    yield Row("4096 of 32768 columns, from 12001", "PyTorch", size, seconds(32768, 4096, 12001),
-              peer, 1)
+    for first in (12296, 12001):  # across two tiles; not aligned to a thread's 8 elements
+        yield Row(f"4096 of 32768 columns, from {first}", "PyTorch", size,
+                  seconds(32768, 4096, first), peer, 1)
     for columns, rate in [(512, 300), (128, 150)]:
         mean = statistics.mean(seconds(32768, columns, first) for first in range(0, 16384, 512))
         yield Row(f"{columns} of 32768 columns, mean", f"{rate} GB/s", size, mean,
@@ -274,7 +275,7 @@ def check_rows(ours: Ours, out: torch.Tensor) -> Iterator[Row]:
             c_size_t(size), c_double(rtol), c_double(0), None, None))
         yield Row(f"check {dist} {dtype}{' within a tolerance' if rtol else ''}", "PyTorch's sum",
                   size, seconds, read * size / out.nbytes,
-                  0.8 if dtype == "f32" and not rtol else None)
+                  0.8 if dtype == "f32" else None)
 
 
 def jax_rows(ours: Ours, out: torch.Tensor) -> Iterator[Row]:
