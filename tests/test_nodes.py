@@ -45,6 +45,7 @@ CASES = {
     "indexed-binary": (ONE, "a.indexed_binary"),
     "npy-direct": (ONE, "a.npy", "--direct", "on"),
     "npy-aligned": (ONE, "a.npy", "--align", "64Ki"),
+    "hdf5-striped": (FEW, "a.h5", "--hint", "striping_factor=2", "--hint", "striping_unit=1Mi"),
     "hdf5-independent": (FEW, "a.h5", "--collective", "off"),
     "hdf5": (ONE, "a.h5"),
     "hdf5-few": (FEW, "a.h5"),
@@ -210,12 +211,9 @@ def test_grow(case, tmp_path):
     case.check()
 
 
-def test_deflated_hdf5_is_right_or_refused(nodes, tgen, tmp_path):
+def test_deflated_hdf5_is_written_by_one_node(nodes, tgen, tmp_path):
     folder, job = nodes.new_folder(), ["--dims", "1001,259", "--chunks", "50,70", "--deflate", "1"]
     tgen(*job, "-o", "a.h5")
-    result = nodes.mpiexec(PROGRAM, *job, "-o", "a.h5", cwd=folder, status=None)
-    if result.returncode == 0:
-        assert read_arrays(folder / "a.h5") == read_arrays(tmp_path / "a.h5")
-    else:
-        assert result.returncode in (2, 3) and "node" in result.stderr, result.stderr
-        assert not (folder / "a.h5").exists()
+    result = nodes.mpiexec(PROGRAM, *job, "-o", "a.h5", cwd=folder)
+    assert "of the first node will write" in result.stderr
+    assert read_arrays(folder / "a.h5") == read_arrays(tmp_path / "a.h5")
