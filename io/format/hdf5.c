@@ -97,6 +97,15 @@ static void expect_attribute(void *self, hid_t object, const char *name, hid_t t
         *(const char **)self = name;
 }
 
+/* Readers ask for this, and it follows links in a chunk index that reading the data does not. */
+static void walk_index(hid_t dataset) {
+#if H5_VERSION_GE(1, 12, 0)
+    H5Oget_native_info(dataset, &(H5O_native_info_t){0}, H5O_NATIVE_INFO_META_SIZE);
+#else
+    H5Oget_info2(dataset, &(H5O_info_t){0}, H5O_INFO_META_SIZE);
+#endif
+}
+
 static tgen_status survey_array(tgen_layout *layout, hid_t root, size_t index, uint64_t *digest,
                                 tgen_error *err) {
     const tgen_array *array = layout->output.arrays[index];
@@ -118,6 +127,8 @@ static tgen_status survey_array(tgen_layout *layout, hid_t root, size_t index, u
                               wrong, array->name);
     if (status == TGEN_OK)
         status = tgen_hdf5_map_dataset(layout, index, dataset, err);
+    if (status == TGEN_OK)
+        walk_index(dataset);
     H5Dclose(dataset);
     return status == TGEN_OK ? tgen_hdf5_outcome(TGEN_DATA_DIFFER, "damaged", err) : status;
 }
