@@ -2,6 +2,7 @@
  * pool, for which it would wait for ever. So in a child, a new thread leads. */
 #include "kernels/cpu/team.h"
 
+#include <omp.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,6 +42,11 @@ static void *lead(void *argument) {
 }
 
 void tgen_team_run(const tgen_team *team, uint64_t wanted, void (*work)(void *data), void *data) {
+    /* Even a team of one ends in a system call. Within a caller's team, `omp for` would join that. */
+    if ((wanted == 1 || team->threads == 1) && omp_get_level() == 0) {
+        work(data);
+        return;
+    }
     task led = {wanted < (uint64_t)team->threads ? (int)wanted : team->threads, work, data};
     pthread_t leader;
     if (led.threads == 1 || getpid() == team->unforked) {

@@ -14,6 +14,7 @@ def main() -> None:
     gpu, folder = ["--gpu"] * args.gpu, ["--dir", args.dir]
     commands = [*[["gpu.py"]] * args.gpu, ["cpu.py"], ["catalogue.py", *gpu],
                 ["files.py", *folder], ["feed.py", *folder, *gpu], ["datasets.py", *folder],
+                ["storage.py", "--memory", args.dir],
                 ["formats.py", *folder], ["shards.py", *folder]]
     for script, *arguments in commands:
         print(f"\n## {script}\n", flush=True)
