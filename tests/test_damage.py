@@ -50,7 +50,9 @@ def test_a_bit_of_hdf5_that_verify_passes_changes_nothing_for_a_reader(tgen, tmp
     tgen("--job", job, *flags, "-o", "a")
     paths = sorted((tmp_path / "a").glob("file_*"))
     whole = [path.read_bytes() for path in paths]
-    used = [offset for offset in range(len(whole[0])) if any(whole[0][max(offset - 7, 0):offset + 1])]
+    used = [
+        offset for offset in range(len(whole[0])) if any(whole[0][max(offset - 7, 0):offset + 1])
+    ]
     for path, offset in zip(paths, random.Random(1).sample(used, len(paths))):
         flip_bit(path, offset)
     tgen("verify", "a", "--repair")
@@ -96,7 +98,8 @@ def test_a_damaged_chunk_index_is_never_made_worse(tgen, tmp_path):
     with h5py.File(path) as file:
         address = next(iter(file.values())).id.get_chunk_info(1).byte_offset
     entry = whole.index(address.to_bytes(8, "little"), whole.index(b"TREE"))
-    for offset, bit in [(0, 0), (0, 4), (1, 0), (1, 1), (1, 3), (2, 0), (-24, 1), (-32, 0), (-28, 0)]:
+    for offset, bit in [(0, 0), (0, 4), (1, 0), (1, 1), (1, 3), (2, 0), (-24, 1), (-32, 0),
+                        (-28, 0)]:
         damaged = bytearray(whole)
         damaged[entry + offset] ^= 1 << bit
         path.write_bytes(damaged)
@@ -107,9 +110,12 @@ def test_a_damaged_chunk_index_is_never_made_worse(tgen, tmp_path):
             assert path.read_bytes() == damaged
 
 
-@pytest.mark.parametrize("name, theirs", [
-    ("m.npy", np.arange(5000, dtype="f4")), ("m.npy", np.arange(7)), ("m.npy", np.zeros((50, 100), "f4")),
-    ("m.npy", np.ones(9000)), ("m.bin", np.arange(5000, dtype="f4")), ("m.bin", np.arange(3.0))])
+@pytest.mark.parametrize("name, theirs", [("m.npy", np.arange(5000, dtype="f4")),
+                                          ("m.npy", np.arange(7)),
+                                          ("m.npy", np.zeros((50, 100), "f4")),
+                                          ("m.npy", np.ones(9000)),
+                                          ("m.bin", np.arange(5000, dtype="f4")),
+                                          ("m.bin", np.arange(3.0))])
 def test_repair_spares_an_array_that_was_saved_over_ours(tgen, tmp_path, name, theirs):
     tgen("--dims", 5000, "-o", name)
     ours = snapshot(tmp_path)
@@ -125,7 +131,8 @@ def test_repair_spares_an_array_that_was_saved_over_ours(tgen, tmp_path, name, t
     {"version": "1.0.0", "name": "a package"}, {"version": "1.0.0", "status": 0, "owner": "x"}])
 def test_a_report_replaces_only_a_report(tgen, tmp_path, theirs):
     (tmp_path / "r.json").write_text(json.dumps(theirs, indent=2))
-    assert "is no report" in tgen("--dims", 4, "--digest-only", "--report", "r.json", status=2).stderr
+    assert "is no report" in tgen("--dims", 4, "--digest-only", "--report", "r.json",
+                                  status=2).stderr
     assert json.loads((tmp_path / "r.json").read_text()) == theirs
 
 
@@ -136,4 +143,5 @@ def test_a_report_inside_the_output(tgen, tmp_path):
         assert json.loads((tmp_path / "ds/r.json").read_text())["files"] == 3
     for name, cause in ("file_0.raw", "the set's files"), ("tgen-manifest.json", "records"):
         assert cause in tgen(*job, "-o", "new", "--report", f"new/{name}", status=2).stderr
-    assert "nothing but" in tgen("--dims", 4, "-o", "a.npy/", "--report", "a.npy/r.json", status=2).stderr
+    assert "nothing but" in tgen("--dims", 4, "-o", "a.npy/", "--report", "a.npy/r.json",
+                                 status=2).stderr

@@ -6,17 +6,37 @@ import time
 import pytest
 
 from support.datasets import MANIFEST, dlio, plain_set
-from support.files import flip_bit, snapshot
+from support.files import flip_bit, snapshot, write_job
 
 
 def inodes(folder):
-    return {path.stat().st_ino for path in folder.rglob("*") if path.is_file() and path.name != MANIFEST}
+    return {
+        path.stat().st_ino
+        for path in folder.rglob("*") if path.is_file() and path.name != MANIFEST
+    }
 
 
-@pytest.mark.parametrize("before, after", [
-    ({"files": 7}, {"files": 12}),
-    ({"files": 9, "valid_files": 3, "subfolders": 2}, {"files": 11, "valid_files": 4, "subfolders": 2}),
-    ({"files": 5, "valid_files": 2}, {"files": 4, "valid_files": 3})])
+@pytest.mark.parametrize("before, after", [({
+    "files": 7
+}, {
+    "files": 12
+}),
+                                           ({
+                                               "files": 9,
+                                               "valid_files": 3,
+                                               "subfolders": 2
+                                           }, {
+                                               "files": 11,
+                                               "valid_files": 4,
+                                               "subfolders": 2
+                                           }),
+                                           ({
+                                               "files": 5,
+                                               "valid_files": 2
+                                           }, {
+                                               "files": 4,
+                                               "valid_files": 3
+                                           })])
 @pytest.mark.sanitize
 def test_growing_keeps_every_file_and_gives_the_fresh_tree(tgen, tmp_path, before, after):
     old = tgen.json(*dlio(**before), "-o", "a")
@@ -42,8 +62,10 @@ def test_what_cannot_grow_is_left_alone(tgen, tmp_path):
     tgen(*plain_set(tmp_path, 8, 100), "-o", "a")
     (tmp_path / "a/file_8.raw").write_text("mine")
     before = snapshot(tmp_path / "a")
-    for count, size, cause in (7, 100, "from 8 files to 7"), (9, 101, "differs"), (9, 100, "file_8"):
-        assert cause in tgen(*plain_set(tmp_path, count, size), "-o", "a", "--grow", status=2).stderr
+    for count, size, cause in (7, 100, "from 8 files to 7"), (9, 101, "differs"), (9, 100,
+                                                                                   "file_8"):
+        assert cause in tgen(*plain_set(tmp_path, count, size), "-o", "a", "--grow",
+                             status=2).stderr
     assert "--grow adds" in tgen(*plain_set(tmp_path, 9, 100), "-o", "a", status=2).stderr
     assert "set of files" in tgen("--dims", 4, "-o", "b.h5", "--grow", status=2).stderr
     assert snapshot(tmp_path / "a") == before
@@ -89,3 +111,18 @@ def test_billions_of_files_get_an_answer(tgen, tmp_path, drawn):
         time.sleep(0.2)
         process.send_signal(signal.SIGTERM)
         assert json.loads(process.communicate(timeout=60)[0])["status"] == 75
+
+
+def test_bad_files_of_mixed_sizes_are_listed_in_order(tgen, tmp_path):
+    job = write_job(tmp_path, {"files": {"count": 12, "format": "raw",
+                                         "draw": {"n": "uniform:min=1,max=2e6"}},
+                               "tensors": {"x": {"dims": ["n"], "dtype": "u8"}}})
+    tgen("--job", job, "-o", "a")
+    whole = snapshot(tmp_path / "a")
+    paths = sorted((tmp_path / "a").glob("file_*"))
+    assert 2 < sum(path.stat().st_size > 1 << 20 for path in paths) < 10
+    for path in paths[1:]:
+        flip_bit(path, -1)
+    report = tgen.json("verify", "a", "--repair", ranks=2)
+    assert [bad["number"] for bad in report["bad_files"]] == list(range(1, 12))
+    assert snapshot(tmp_path / "a") == whole

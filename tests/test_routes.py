@@ -45,13 +45,15 @@ def test_slabs_begin_on_the_alignment(tgen, tmp_path, name):
 @pytest.mark.parametrize("name", ["a.safetensors", "a.h5"])
 def test_no_page_of_many_arrays_has_two_writers(tmp_path, name):
     tensors = {f"t{i}": {"dims": [1000 if i % 50 else 100_001]} for i in range(300)}
-    writes = traced_writes(tmp_path, "--job", write_job(tmp_path, {"tensors": tensors}), "-o", name, ranks=3)
+    writes = traced_writes(tmp_path, "--job", write_job(tmp_path, {"tensors": tensors}), "-o", name,
+                           ranks=3)
     # Rank 0 alone makes the header before the others begin, and stamps it after they have ended.
     first = next(process for process, offset, _ in writes if offset == 0)
     owners = {}
     for process, offset, size in writes:
         pages = range(offset // PAGE, (offset + size - 1) // PAGE + 1)
-        assert process == first or all(owners.setdefault(page, process) == process != 0 for page in pages)
+        assert process == first or all(
+            owners.setdefault(page, process) == process for page in pages)
     assert len(set(owners.values())) == 2 and 0 not in owners
 
 
@@ -91,17 +93,20 @@ def cached_bytes(path):
     """By mincore, of a file or of all below a folder."""
     total = 0
     for file in [path] if path.is_file() else filter(lambda item: item.is_file(), path.rglob("*")):
-        with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY) as view:
+        with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0,
+                                                  access=mmap.ACCESS_COPY) as view:
             pages = ctypes.create_string_buffer(-(-len(view) // PAGE))
             start = ctypes.addressof(ctypes.c_char.from_buffer(view))
-            assert ctypes.CDLL(None).mincore(ctypes.c_void_p(start), ctypes.c_size_t(len(view)), pages) == 0
+            assert ctypes.CDLL(None).mincore(ctypes.c_void_p(start), ctypes.c_size_t(len(view)),
+                                             pages) == 0
             total += PAGE * sum(byte & 1 for byte in pages.raw)
     return total
 
 
 @pytest.fixture
 def disk(tmp_path):
-    kind = subprocess.run(["stat", "-f", "-c", "%T", tmp_path], capture_output=True, text=True).stdout
+    kind = subprocess.run(["stat", "-f", "-c", "%T", tmp_path], capture_output=True,
+                          text=True).stdout
     if kind.strip() not in ("ext2/ext3", "xfs", "btrfs", "overlayfs"):
         pytest.skip(f"the tests' folder is on {kind.strip()}, and not on a disk")
     yield tmp_path
@@ -130,7 +135,8 @@ def test_verify_reads_the_storage(tgen, disk, job):
         return 512 * (resource.getrusage(resource.RUSAGE_CHILDREN).ru_inblock - before)
 
     name = job[1] if job else "a"
-    report = tgen.json(*(["--dims", "16Mi", "--dtype", "u8", *job] if job else [*plain_set(disk, 256, 65536), "-o", "a"]))
+    report = tgen.json(*(["--dims", "16Mi", "--dtype", "u8", *job]
+                         if job else [*plain_set(disk, 256, 65536), "-o", "a"]))
     assert report["io"]["page_cache"] == "kept" and cached_bytes(disk / name) >= 16 * MIB
     assert bytes_read() >= 16 * MIB
 

@@ -42,7 +42,8 @@ static void *lead(void *argument) {
 }
 
 void tgen_team_run(const tgen_team *team, uint64_t wanted, void (*work)(void *data), void *data) {
-    /* Even a team of one ends in a system call. Within a caller's team, `omp for` would join that. */
+    /* Even a team of one ends in a system call. Within a caller's team, `omp for` would join that.
+     */
     if ((wanted == 1 || team->threads == 1) && omp_get_level() == 0) {
         work(data);
         return;

@@ -42,6 +42,19 @@ bool tgen_ranges_add_within(tgen_ranges *ranges, const tgen_ranges *more, tgen_r
     return true;
 }
 
+bool tgen_ranges_unite(tgen_ranges *ranges, const tgen_ranges *more) {
+    tgen_ranges old = *ranges;
+    bool added = true;
+    *ranges = (tgen_ranges){0};
+    for (size_t i = 0, k = 0; added && (i < old.count || k < more->count);) {
+        bool is_old =
+            k == more->count || (i < old.count && old.items[i].begin < more->items[k].begin);
+        added = tgen_ranges_add(ranges, is_old ? old.items[i++] : more->items[k++]);
+    }
+    free(old.items);
+    return added;
+}
+
 bool tgen_ranges_have(const tgen_ranges *ranges, uint64_t number) {
     size_t i = tgen_ranges_find(ranges, number);
     return i < ranges->count && ranges->items[i].begin <= number;

@@ -30,6 +30,9 @@ bool tgen_ranges_add(tgen_ranges *ranges, tgen_range range);
 /* The same for all that `more` has within `window`. */
 bool tgen_ranges_add_within(tgen_ranges *ranges, const tgen_ranges *more, tgen_range window);
 
+/* Adds any others. False when memory runs out. */
+bool tgen_ranges_unite(tgen_ranges *ranges, const tgen_ranges *more);
+
 /* The index of the first range that ends after `number`, or their count. */
 size_t tgen_ranges_find(const tgen_ranges *ranges, uint64_t number);
 

@@ -11,6 +11,10 @@ enum { DESCRIBED_FILES = 100, PRINTED_FILES = 10 };
 
 static const char *const fault_names[TGEN_FILE_FAULTS] = {"missing", "damaged", "altered"};
 
+static uint64_t number_of(const json_t *file) {
+    return (uint64_t)json_integer_value(json_object_get(file, "number"));
+}
+
 void tgen_findings_add(tgen_findings *findings, uint64_t number, const char *name,
                        tgen_file_fault fault, const char *message,
                        const tgen_comparison *comparison) {
@@ -18,12 +22,16 @@ void tgen_findings_add(tgen_findings *findings, uint64_t number, const char *nam
     findings->bad_elements += comparison ? comparison->bad_elements : 0;
     if (!findings->files)
         findings->files = json_array();
-    if (json_array_size(findings->files) == DESCRIBED_FILES)
+    size_t place = json_array_size(findings->files);
+    while (place > 0 && number_of(json_array_get(findings->files, place - 1)) > number)
+        place--;
+    if (place == DESCRIBED_FILES)
         return;
+    json_array_remove(findings->files, DESCRIBED_FILES - 1);
     json_t *damage = json_array(), *mismatches = json_array();
     if (comparison)
         tgen_comparison_describe(comparison, damage, mismatches);
-    json_array_append_new(findings->files,
+    json_array_insert_new(findings->files, place,
                           json_pack("{ss so ss so so so}", "file", name, "number",
                                     tgen_count_to_json(number), "fault", fault_names[fault],
                                     "message", tgen_text_to_json(message), "damage", damage,
@@ -74,8 +82,7 @@ void tgen_findings_blame(tgen_findings *findings, const json_t *report) {
     size_t i;
     json_t *file;
     json_array_foreach (findings->files, i, file) {
-        uint64_t number = (uint64_t)json_integer_value(json_object_get(file, "number"));
-        json_object_update_new(file, tgen_set_report_writer(report, number));
+        json_object_update_new(file, tgen_set_report_writer(report, number_of(file)));
     }
 }
 

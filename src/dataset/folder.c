@@ -115,6 +115,8 @@ tgen_status tgen_folder_expect_files(tgen_member *member, const tgen_ranges *lef
     chore job = {member->run, member->folder, .files = member->files, .member = member,
                  .left = left};
     tgen_status status = for_files(&job, expect_file, err);
+    if (status == TGEN_OK)
+        status = tgen_agree(job.run->comm, tgen_member_drain(member, err), err);
     uint64_t remade = tgen_total(job.run->comm, job.remade);
     if (status != TGEN_OK || remade == 0)
         return status;

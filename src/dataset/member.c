@@ -49,15 +49,20 @@ static void put_file_away(tgen_member *member) {
 tgen_status tgen_member_seek(tgen_member *member, uint64_t number, tgen_error *err) {
     tgen_file *file = &member->file;
     tgen_output *output = &member->output;
-    put_file_away(member);
+    const tgen_recipe *before = file->layout.part_count ? output->source : NULL;
+    tgen_status status = tgen_fileset_seek(member->cursor, number, &output->source, err);
+    bool keeps_layout = status == TGEN_OK && output->source == before && !output->format->library &&
+                        !tgen_sizes_are_drawn(member->files) && !member->used_file;
+    if (!keeps_layout)
+        put_file_away(member);
+    member->used_file = false;
     file->mode = TGEN_READ;
     member->number = number;
     member->digest = 0;
     name_parts(member, "");
     file->comm = member->comm;
     file->route = member->route;
-    tgen_status status = tgen_fileset_seek(member->cursor, number, &output->source, err);
-    if (status == TGEN_OK) {
+    if (status == TGEN_OK && !keeps_layout) {
         output->arrays = output->source->arrays;
         output->array_count = output->source->array_count;
         status = tgen_file_lay_out(file, output, err);
@@ -106,7 +111,7 @@ void tgen_member_close(tgen_member *member) {
     free(member->outcome.terms);
     free(member->sums.digests);
     free(member->tallies);
-    free(member->made);
+    tgen_queue_free(member->queue);
 }
 
 tgen_range tgen_member_join(tgen_member *member, const tgen_deal *deal) {
@@ -161,28 +166,18 @@ static bool is_small(const tgen_member *member) {
            member->output.storage.align <= SMALL_FILE;
 }
 
-static tgen_status render_all(tgen_member *member, const uint64_t *crcs, tgen_error *err) {
+static tgen_status render_all(tgen_member *member, const uint64_t *crcs, void *out,
+                              tgen_error *err) {
     tgen_status status = tgen_renderer_start(member->renderer, &member->file.layout, crcs, err);
     return status == TGEN_OK ? tgen_render(member->renderer, (tgen_range){0, member->file.size},
-                                           member->made, &member->outcome, err)
+                                           out, &member->outcome, err)
                              : status;
 }
 
 /* Makes all the bytes of a small file, and its sums. */
-static tgen_status make_in_memory(tgen_member *member, tgen_error *err) {
+static tgen_status make_in_memory(tgen_member *member, void *out, tgen_error *err) {
     double began = tgen_seconds();
-    tgen_status status = tgen_file_imagine(&member->file, err);
-    if (status != TGEN_OK)
-        return status;
-    if (member->file.size >= member->room) {
-        member->room = (member->file.size / SMALL_FILE + 1) * SMALL_FILE;
-        free(member->made);
-        member->made = aligned_alloc(TGEN_PAGE, 2 * member->room);
-        member->found = member->made ? member->made + member->room : NULL;
-    }
-    if (!member->renderer)
-        member->renderer = tgen_renderer_create(member->run->context);
-    status = member->made && member->renderer ? render_all(member, NULL, err) : tgen_no_memory(err);
+    tgen_status status = render_all(member, NULL, out, err);
     clear_sums(member);
     for (size_t i = 0; status == TGEN_OK && i < member->outcome.term_count; i++) {
         const tgen_term *term = &member->outcome.terms[i];
@@ -190,23 +185,42 @@ static tgen_status make_in_memory(tgen_member *member, tgen_error *err) {
         member->sums.crcs[term->array] ^= term->crc;
     }
     if (status == TGEN_OK && !tgen_range_is_empty(member->outcome.late))
-        status = render_all(member, member->sums.crcs, err);
+        status = render_all(member, member->sums.crcs, out, err);
     member->run->times->generating += tgen_seconds() - began;
     return status;
 }
 
-static tgen_status write_small(tgen_member *member, tgen_error *err) {
-    const tgen_layout *layout = &member->file.layout;
-    tgen_status status = make_in_memory(member, err);
-    double began = tgen_seconds();
-    for (size_t i = 0; i < layout->part_count && status == TGEN_OK; i++)
-        status = member->route.transport->put(member->part_paths[i],
-                                              member->made + layout->parts[i].start,
-                                              layout->parts[i].size, TGEN_PUT_QUICKLY, err);
-    member->run->times->moving += tgen_seconds() - began;
+static tgen_status queue_file(tgen_member *member, bool writes, tgen_error *err) {
+    if (!member->queue)
+        member->queue = tgen_queue_create(member->run, &member->route, member->folder, writes);
+    if (!member->renderer)
+        member->renderer = tgen_renderer_create(member->run->context);
+    unsigned char *room = NULL;
+    tgen_status status = member->queue && member->renderer ? tgen_file_imagine(&member->file, err)
+                                                           : tgen_no_memory(err);
     if (status == TGEN_OK)
-        tally(member, member->output.source->bytes);
-    return status;
+        status = tgen_queue_reserve(member->queue, &member->file, &room, err);
+    if (status == TGEN_OK)
+        status = make_in_memory(member, room, err);
+    if (status != TGEN_OK)
+        return status;
+    tgen_queue_add(member->queue, &member->file,
+                   (tgen_mark){member->number, member->mark.weight, member->mark.digest});
+    tally(member, member->output.source->bytes);
+    return TGEN_OK;
+}
+
+/* Another version of a library may have laid the same arrays out otherwise. */
+bool tgen_member_can_queue(const tgen_member *member) {
+    return is_small(member) && !member->output.format->library;
+}
+
+tgen_status tgen_member_queue(tgen_member *member, tgen_error *err) {
+    return queue_file(member, false, err);
+}
+
+tgen_status tgen_member_drain(tgen_member *member, tgen_error *err) {
+    return member->queue ? tgen_queue_drain(member->queue, &member->mark, err) : TGEN_OK;
 }
 
 /* For one rank. Gives the parts their names or, after a failure, removes them. */
@@ -233,13 +247,14 @@ static tgen_status publish(tgen_member *member, tgen_status status, tgen_error *
 tgen_status tgen_member_write(void *self, tgen_error *err) {
     tgen_member *member = self;
     if (is_small(member))
-        return write_small(member, err);
+        return queue_file(member, true, err);
     tgen_file *file = &member->file;
     tgen_work work = {0};
     tgen_writing writing = {member->run,  file,
                             member->comm, &work,
                             member->sums, .defers_sync = tgen_ranks(member->comm) == 1};
     clear_sums(member);
+    member->used_file = true;
     name_parts(member, member->route.transport->can & TGEN_CAN_RENAME ? TGEN_PARTIAL : "");
     tgen_status status = tgen_file_create(file, err);
     if (status == TGEN_OK)
@@ -253,25 +268,6 @@ tgen_status tgen_member_write(void *self, tgen_error *err) {
     if (status == TGEN_OK)
         tally(member, writing.bytes);
     return tgen_agree(member->comm, status, err);
-}
-
-/* Whether a small file is just as it was made. If not, the full comparison says why. */
-static bool is_intact(tgen_member *member, tgen_error *err) {
-    const tgen_layout *layout = &member->file.layout;
-    bool intact = make_in_memory(member, err) == TGEN_OK;
-    double began = tgen_seconds();
-    for (size_t i = 0; i < layout->part_count && intact; i++) {
-        const tgen_part *part = &layout->parts[i];
-        tgen_handle handle = {.mode = TGEN_READ, .uncached = member->route.uncached};
-        intact = tgen_handle_open(&handle, member->route.transport, member->part_paths[i], err) ==
-                     TGEN_OK &&
-                 handle.size == part->size &&
-                 tgen_handle_read(&handle, member->found, part->size, 0, err) == TGEN_OK &&
-                 memcmp(member->found, member->made + part->start, part->size) == 0;
-        (void)tgen_handle_close(&handle, NULL);
-    }
-    member->run->times->moving += tgen_seconds() - began;
-    return intact;
 }
 
 static tgen_status look_at_parts(const tgen_member *member, tgen_error *err) {
@@ -293,6 +289,7 @@ static tgen_status look_at_parts(const tgen_member *member, tgen_error *err) {
 }
 
 tgen_status tgen_member_expect(tgen_member *member, tgen_error *err) {
+    member->used_file = true;
     tgen_status status = tgen_agree(
         member->comm, tgen_rank(member->comm) == 0 ? look_at_parts(member, err) : TGEN_OK, err);
     return status == TGEN_OK && member->output.format->library
@@ -302,10 +299,6 @@ tgen_status tgen_member_expect(tgen_member *member, tgen_error *err) {
 
 tgen_status tgen_member_compare(tgen_member *member, tgen_comparison *comparison, tgen_error *err) {
     tgen_file *file = &member->file;
-    if (is_small(member) && !member->output.format->library && is_intact(member, err)) {
-        tally(member, member->output.source->bytes);
-        return TGEN_OK;
-    }
     comparison->sums = member->sums;
     clear_sums(member);
     tgen_status status = tgen_member_expect(member, err);

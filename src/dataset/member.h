@@ -3,6 +3,7 @@
 #define TGEN_DATASET_MEMBER_H
 
 #include "dataset/manifest.h"
+#include "dataset/queue.h"
 #include "dataset/share.h"
 #include "run/compare.h"
 
@@ -32,14 +33,15 @@ typedef struct {
     tgen_path paths[TGEN_MAX_MEMBER_PARTS];
     const char *part_paths[TGEN_MAX_MEMBER_PARTS];
     tgen_file file; /* laid out */
+    bool used_file; /* so that it may be open, and cannot serve the next */
     tgen_sums sums;
     uint64_t digest; /* its part of the set's, once it has been made */
 
     /* For small files, which are made in one piece. */
     tgen_renderer *renderer;
     tgen_outcome outcome;
-    unsigned char *made, *found;
-    uint64_t room;
+    tgen_queue *queue; /* of those that are written, or of those that are compared */
+    tgen_mark mark;    /* the caller's, from before the present file */
 } tgen_member;
 
 /* Refuses the options that are for one shared file. */
@@ -66,6 +68,14 @@ tgen_status tgen_member_write(void *self, tgen_error *err);
 /* Makes the digest too. TGEN_DATA_DIFFER says what is wrong with the file; the comparison, which is
  * the member's file's, then has any elements that differ. */
 tgen_status tgen_member_compare(tgen_member *member, tgen_comparison *comparison, tgen_error *err);
+
+/* In place of that, for a file that is small. It makes the digest, and leaves the comparing to the
+ * queue, which only notes that a file is not as it should be. */
+bool tgen_member_can_queue(const tgen_member *member);
+tgen_status tgen_member_queue(tgen_member *member, tgen_error *err);
+
+/* For one rank. Waits for the queue, if there is one, as tgen_queue_drain does with `mark`. */
+tgen_status tgen_member_drain(tgen_member *member, tgen_error *err);
 
 /* TGEN_DATA_DIFFER unless the file and its companions are there, at their sizes. */
 tgen_status tgen_member_expect(tgen_member *member, tgen_error *err);

@@ -18,8 +18,8 @@ typedef struct {
     tgen_error *err;
 
     uint64_t mine[TALLIES];
-    uint64_t next, weight, digest; /* of what this rank has done */
-    tgen_range undone;             /* what it has not made durable */
+    tgen_mark *done;   /* what this rank has done */
+    tgen_range undone; /* what it has not made durable */
 
     /* The meeting in progress. Its buffers are MPI's until it has ended. */
     bool in_meeting;
@@ -44,22 +44,23 @@ static void note(sweeper *state, tgen_status status) {
 
 static void make_durable(sweeper *state) {
     const tgen_sweep *sweep = state->sweep;
-    if (state->weight == state->mine[DURABLE_WEIGHT])
+    note(state, tgen_member_drain(sweep->member, message_of(state)));
+    if (state->done->weight == state->mine[DURABLE_WEIGHT])
         return;
     tgen_status status =
-        sweep->writes
-            ? tgen_member_sync(sweep->member, &sweep->selection->ranges,
-                               (tgen_range){state->undone.begin, state->next}, message_of(state))
-            : TGEN_OK;
+        sweep->writes ? tgen_member_sync(sweep->member, &sweep->selection->ranges,
+                                         (tgen_range){state->undone.begin, state->done->next},
+                                         message_of(state))
+                      : TGEN_OK;
     note(state, status);
     if (status != TGEN_OK) {
         /* The system reports a lost write only once, so a later sync must not vouch for it. */
-        state->weight = state->mine[DURABLE_WEIGHT];
+        state->done->weight = state->mine[DURABLE_WEIGHT];
         return;
     }
-    state->undone.begin = state->next;
-    state->mine[DURABLE_WEIGHT] = state->weight;
-    state->mine[DURABLE_DIGEST] = state->digest;
+    state->undone.begin = state->done->next;
+    state->mine[DURABLE_WEIGHT] = state->done->weight;
+    state->mine[DURABLE_DIGEST] = state->done->digest;
 }
 
 static void save_progress(sweeper *state) {
@@ -143,11 +144,11 @@ static void work(sweeper *state) {
         note(state, status == TGEN_OK ? sweep->visit(sweep->self, state->err) : status);
         if (state->status != TGEN_OK)
             break;
-        state->digest += member->digest;
-        state->next = file + 1;
-        state->weight += tgen_file_weight(bytes);
+        state->done->digest += member->digest;
+        state->done->next = file + 1;
+        state->done->weight += tgen_file_weight(bytes);
         state->mine[BYTES] += bytes;
-        bool due = sweep->save && state->weight - state->mine[DURABLE_WEIGHT] >= allowance;
+        bool due = sweep->save && state->done->weight - state->mine[DURABLE_WEIGHT] >= allowance;
         if (due)
             make_durable(state);
         attend(state, due);
@@ -171,12 +172,14 @@ tgen_status tgen_sweep_run(tgen_sweep *sweep, tgen_error *err) {
     tgen_range *by_rank = run->rank == 0 ? calloc((size_t)run->ranks, sizeof *by_rank) : NULL;
     sweeper state = {.sweep = sweep,
                      .err = err,
+                     .done = &sweep->member->mark,
                      .mine[WORKING] = 1,
                      .undone = sweep->window,
                      .undone_by_rank = by_rank};
     tgen_status status =
         tgen_agree(run->comm, run->rank == 0 && !by_rank ? tgen_no_memory(err) : TGEN_OK, err);
     if (status == TGEN_OK) {
+        *state.done = (tgen_mark){0};
         work(&state);
         state.mine[WORKING] = 0;
         while (!attend(&state, true))

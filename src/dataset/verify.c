@@ -59,6 +59,11 @@ static tgen_status verify_file(void *self, tgen_error *err) {
     return status;
 }
 
+static tgen_status verify_or_queue_file(void *self, tgen_error *err) {
+    tgen_member *member = &((verification *)self)->member;
+    return tgen_member_can_queue(member) ? tgen_member_queue(member, err) : verify_file(self, err);
+}
+
 static tgen_status confirm_file(void *self, tgen_error *err) {
     verification *check = self;
     tgen_status status = tgen_member_compare(&check->member, &check->comparison, err);
@@ -121,6 +126,28 @@ static tgen_status open_set(tgen_target *target, tgen_error *err) {
     return status == TGEN_OK ? tgen_sweep_measure(run, &check->all, &target->bytes, err) : status;
 }
 
+/* Agreed. Finds out what is wrong with the files that the queue has noted. */
+static tgen_status examine_suspects(verification *check, tgen_error *err) {
+    tgen_member *member = &check->member;
+    tgen_queue *queue = member->queue;
+    tgen_selection suspects = {member->files,
+                               queue ? *tgen_queue_suspects(queue) : (tgen_ranges){0}};
+    tgen_ranges large = check->bad;
+    tgen_sweep sweep = plan_sweep(check, &suspects, NULL, 0);
+    sweep.visit = verify_file;
+    member->queue = NULL; /* a repair needs one that writes */
+    check->bad = (tgen_ranges){0};
+    tgen_status status = tgen_largest(member->run->comm, suspects.ranges.count)
+                             ? tgen_sweep_run(&sweep, err)
+                             : TGEN_OK;
+    bool united = tgen_ranges_unite(&check->bad, &large);
+    free(large.items);
+    tgen_queue_free(queue);
+    return status == TGEN_OK
+               ? tgen_agree(member->run->comm, united ? TGEN_OK : tgen_no_memory(err), err)
+               : status;
+}
+
 static tgen_status compare(tgen_target *target, bool prints, tgen_error *err) {
     verification *check = (verification *)target;
     const tgen_run *run = target->run;
@@ -128,10 +155,12 @@ static tgen_status compare(tgen_target *target, bool prints, tgen_error *err) {
         tgen_member_join(&check->member, &(tgen_deal){&check->all, target->files, target->bytes,
                                                       run->ranks, !check->manifest.layout.deflate});
     tgen_sweep sweep = plan_sweep(check, &check->all, "verifying", target->bytes);
-    sweep.visit = verify_file;
+    sweep.visit = verify_or_queue_file;
     tgen_status status = tgen_sweep_run(&sweep, err);
     target->digest = sweep.digest;
     target->rank_bytes = check->member.bytes;
+    if (status == TGEN_OK)
+        status = examine_suspects(check, err);
     target->repaired_bytes = tgen_total(run->comm, target->repaired_bytes);
     if (status == TGEN_OK)
         status = tgen_findings_pool(&check->findings, run->comm, err);

@@ -194,6 +194,9 @@ tgen_status tgen_repair(tgen_comparison *comparison, tgen_ranges *touched, tgen_
         status = mend(comparison, &late, true, err);
     if (status == TGEN_OK && rewrites)
         status = tgen_file_stamp(file, err);
+    if (status == TGEN_OK)
+        status = tgen_agree(file->comm,
+                            tgen_ranges_unite(touched, &late) ? TGEN_OK : tgen_no_memory(err), err);
     free(late.items);
     return status;
 }

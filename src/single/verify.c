@@ -155,22 +155,13 @@ static tgen_status confirm(verification *check, tgen_ranges touched, tgen_error 
     const tgen_run *run = check->target.run;
     tgen_file file;
     tgen_comparison again = {run, &file, .sums = check->comparison.sums};
-    tgen_ranges headers = {0};
     tgen_status status = open_file(run, &file, false, err);
-    if (status == TGEN_OK) {
-        bool listed =
-            tgen_layout_list_late(&file.layout, (tgen_range){0, file.size}, false, &headers);
-        status = tgen_agree(run->comm, listed ? TGEN_OK : tgen_no_memory(err), err);
-    }
-    tgen_ranges lists[] = {touched, headers};
-    for (size_t i = 0; i < TGEN_COUNT_OF(lists); i++) {
-        if (status == TGEN_OK)
-            status = tgen_compare_ranges(&again, lists[i], err);
-        else
-            free(lists[i].items);
-        if (status == TGEN_OK)
-            status = find_fault(&again, check->target.digest, err);
-    }
+    if (status == TGEN_OK)
+        status = tgen_compare_ranges(&again, touched, err);
+    else
+        free(touched.items);
+    if (status == TGEN_OK)
+        status = find_fault(&again, check->target.digest, err);
     if (status == TGEN_DATA_DIFFER)
         tgen_error_prefix(err, "the repair did not hold");
     tgen_comparison_free(&again);

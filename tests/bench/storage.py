@@ -33,7 +33,8 @@ def measure(argv: Sequence[object], seconds_in: Callable[[str], float]) -> Cost:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     output = launch.execute(argv, timeout=3600, env={"OMPI_MCA_mpi_yield_when_idle": "0"}).stdout
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return Cost(seconds_in(output), after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
+    return Cost(seconds_in(output),
+                after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
 
 
 def ours(name: str, size: int, *flags: str, files: int = 0, ranks: int = 1) -> Contender:
@@ -56,12 +57,14 @@ def fio(size: int, files: int, ranks: int) -> Contender:
     """Four requests of 4 MiB in flight for each writer, as tgen-mpi has."""
     def run(folder: Path, verb: str) -> Cost:
         share = size * max(files, 1) // ranks
-        where = ([f"--nrfiles={files // ranks}", "--file_service_type=sequential", "--fsync_on_close=1"] if files
-                 else ["--filename=a", f"--offset_increment={share}"])
-        return measure(["fio", "--name=a", f"--directory={folder}", f"--rw={verb}", "--direct=1", "--bs=4m",
-                        "--ioengine=libaio", "--iodepth=4", "--end_fsync=1", f"--numjobs={ranks}",
-                        f"--size={share}", *where, "--group_reporting", "--output-format=json"],
-                       lambda output: float(json.loads(output)["jobs"][0][verb]["runtime"]) / 1000)
+        where = ([
+            f"--nrfiles={files // ranks}", "--file_service_type=sequential", "--fsync_on_close=1"
+        ] if files else ["--filename=a", f"--offset_increment={share}"])
+        return measure([
+            "fio", "--name=a", f"--directory={folder}", f"--rw={verb}", "--direct=1", "--bs=4m",
+            "--ioengine=libaio", "--iodepth=4", "--end_fsync=1", f"--numjobs={ranks}",
+            f"--size={share}", *where, "--group_reporting", "--output-format=json"
+        ], lambda output: float(json.loads(output)["jobs"][0][verb]["runtime"]) / 1000)
 
     return lambda folder: (run(folder, "write"), run(folder, "read"))
 
@@ -78,16 +81,22 @@ def race(parent: str, rounds: int, **contenders: Contender) -> Dict[str, Tuple[C
         with tempfile.TemporaryDirectory(dir=parent, prefix="tgen-bench-") as folder:
             return contender(Path(folder))
 
-    results = [{name: once(contender) for name, contender in contenders.items()} for _ in range(rounds)]
-    return {name: tuple(Cost(*map(statistics.median, zip(*(each[name][way] for each in results)))) for way in (0, 1))
+    def median(costs: Sequence[Cost]) -> Cost:
+        return Cost(statistics.median(cost.seconds for cost in costs),
+                    statistics.median(cost.cpu for cost in costs))
+
+    results = [{name: once(each) for name, each in contenders.items()} for _ in range(rounds)]
+    return {name: tuple(median([each[name][way] for each in results]) for way in (0, 1))
             for name in contenders}
 
 
-def show(case: str, amount: float, unit: str, own: Sequence[Cost], peer: Sequence[Cost], target: float) -> None:
+def show(case: str, amount: float, unit: str, own: Sequence[Cost], peer: Sequence[Cost],
+         target: float) -> None:
     for verb, mine, theirs in zip(("write", "verify"), own, peer):
         ratio = theirs.seconds / mine.seconds
-        print(f"| {case}, {verb} | {amount / mine.seconds:.3g} {unit} | {ratio:.2f} | {mine.cpu:.2f} "
-              f"| {theirs.cpu:.2f} | {target}: {'met' if ratio >= target else 'MISSED'} |", flush=True)
+        print(f"| {case}, {verb} | {amount / mine.seconds:.3g} {unit} | {ratio:.2f} "
+              f"| {mine.cpu:.2f} | {theirs.cpu:.2f} "
+              f"| {target}: {'met' if ratio >= target else 'MISSED'} |", flush=True)
 
 
 def on_disk(options: argparse.Namespace, ranks: int, files: int) -> None:
@@ -97,12 +106,14 @@ def on_disk(options: argparse.Namespace, ranks: int, files: int) -> None:
                  cached=ours("npy", size, "--direct", "off", files=files, ranks=ranks))
     case = f"{files or 1} npy, {ranks} ranks"
     show(f"{case} / fio", options.mib * MIB / 1e9, "GB/s", costs["direct"], costs["fio"], 0.95)
-    print(f"| {case}, write, CPU / that of --direct off | | {costs['direct'][0].cpu / costs['cached'][0].cpu:.2f} "
-          f"| {costs['direct'][0].cpu:.2f} | {costs['cached'][0].cpu:.2f} | at most 0.5 |")
+    direct, cached = costs["direct"][0].cpu, costs["cached"][0].cpu
+    print(f"| {case}, write, CPU / that of --direct off | | {direct / cached:.2f} "
+          f"| {direct:.2f} | {cached:.2f} | at most 0.5 |")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    parser = argparse.ArgumentParser(description=__doc__,
+                                     formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--disk", default=".", help="a folder on a disk")
     parser.add_argument("--memory", default="/dev/shm", help="a folder on tmpfs")
     parser.add_argument("--mib", type=int, default=4096, help="of the large outputs")
@@ -119,8 +130,10 @@ def main() -> None:
         on_disk(options, ranks, SET_FILES)
     for name, header in [("raw", 0), ("npy", 128), ("npz", 352)] if "small" in options.only else []:
         count = options.small_files
-        costs = race(options.memory, options.rounds, loop=loop(count, 4096 + header), set=ours(name, 4096, files=count))
-        show(f"4 KiB {name} / loop", count / 1000, "thousand files/s", costs["set"], costs["loop"], 0.7)
+        costs = race(options.memory, options.rounds, loop=loop(count, 4096 + header),
+                     set=ours(name, 4096, files=count))
+        show(f"4 KiB {name} / loop", count / 1000, "thousand files/s", costs["set"], costs["loop"],
+             0.7)
     if "npz" in options.only:
         size = options.mib * MIB
         costs = race(options.memory, options.rounds, npy=ours("npy", size), npz=ours("npz", size))
