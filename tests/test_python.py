@@ -2,6 +2,7 @@
 import gc
 import json
 import multiprocessing
+import pickle
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -175,6 +176,15 @@ def test_indexing_is_numpys(whole):
             array[index]
     with pytest.raises(KeyError, match="rope/cos, rope/sin"):
         tgen.job("attention")["rope"]
+
+
+def test_jobs_and_blocks_can_be_pickled_for_a_spawned_worker():
+    job = tgen.job("attention", seq=8)
+    digest, rows = job.digest(), job["k"].numpy()[1, 2:5]
+    pickled = pickle.dumps((job, job["k"][1, 2:5]))
+    del job
+    job, block = pickle.loads(pickled)
+    assert job.digest() == digest and len(block) == 3 and np.array_equal(list(block), rows)
 
 
 def test_any_block_of_a_terabyte(program, tmp_path):

@@ -1,7 +1,6 @@
 """Jobs, and their arrays, which are made only when and where they are asked for."""
 from __future__ import annotations
 
-import copy
 import ctypes
 import importlib
 import itertools
@@ -50,13 +49,18 @@ def texts(function: Any, *arguments: object) -> list[str]:
 class Recipe:
     """Owns what libtgen parsed, for as long as a job or an array refers to it."""
 
-    def __init__(self, reader: Any, source: bytes, params: Mapping[str, object]):
+    def __init__(self, is_text: bool, source: bytes, params: Mapping[str, object]):
+        self.arguments = is_text, source, params
+        reader = libtgen.tgen_recipe_parse_with if is_text else libtgen.tgen_recipe_open
         pairs = [c_text(f"{name}={value if isinstance(value, (str, int, float)) else plain(value)}")
                  for name, value in params.items()]
         self.handle, error = ctypes.c_void_p(), new_error()
         raise_failure(reader(source, (ctypes.c_char_p * (len(pairs) + 1))(*pairs),
                              ctypes.byref(self.handle), error), error)
         weakref.finalize(self, libtgen.tgen_recipe_free, self.handle).atexit = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Recipe, self.arguments
 
 
 class Array:
@@ -80,6 +84,16 @@ class Array:
     def __repr__(self) -> str:
         return f"<tgen.Array {self.name}: {self.dtype} {self.shape} from {self._start}>"
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The handle that was pickled is another recipe's, or another process's."""
+        vars(self).update(state)
+        self._handle = libtgen.tgen_recipe_find(self._recipe.handle, self.name.encode())
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar has no length")
+        return self.shape[0]
+
     def __getitem__(self, index: Any) -> Array:
         items = list(index) if isinstance(index, tuple) else [index]
         gaps = [at for at, item in enumerate(items) if item is ...] or [len(items)]
@@ -99,7 +113,7 @@ class Array:
             else:
                 raise IndexError(f"index {item} is beyond an axis of {length}")
             start[axis] += first
-        block = copy.copy(self)
+        block = Array(self._recipe, self._handle, self.name)
         block._start, block._axes, block.shape = tuple(start), tuple(kept), tuple(kept.values())
         return block
 
@@ -161,6 +175,9 @@ class Job(Mapping[str, Array]):
         while handle := libtgen.tgen_recipe_array(recipe.handle, len(self._handles)):
             self._handles[libtgen.tgen_array_name(handle).decode()] = handle
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Job, (self._recipe,)
+
     def __getitem__(self, name: str) -> Array:
         if name not in self._handles:
             names = [other for other in self if other.startswith(f"{name}/")] or list(self)
@@ -199,8 +216,7 @@ def job(source: str | bytes | os.PathLike[str] | Mapping[str, Any], /, **params:
     text = c_text(to_json(source) if isinstance(source, Mapping) else source)
     is_text = not isinstance(source, os.PathLike) and (text.lstrip().startswith(b"{")
                                                        or b"\n" in text)
-    return Job(Recipe(libtgen.tgen_recipe_parse_with if is_text else libtgen.tgen_recipe_open,
-                      text, params))
+    return Job(Recipe(is_text, text, params))
 
 
 def shipped_jobs() -> list[str]:
@@ -209,8 +225,8 @@ def shipped_jobs() -> list[str]:
 
 
 def one_tensor(dims: object, dist: Dist | None, key: str, settings: Mapping[str, object]) -> Job:
-    if "{" in key:
-        raise ValueError(f"a key may not hold braces: {key!r}")
+    if not isinstance(key, str) or "{" in key:
+        raise ValueError(f"a key is text without braces, not {key!r}")
     return job({"name": key, "dims": dims, "dist": dist, **settings})
 
 

@@ -38,6 +38,7 @@ def load() -> ctypes.CDLL:
         "recipe_open": [status, text, address, address, address],
         "recipe_free": [None, address],
         "recipe_note": [text, address, c_size_t],
+        "recipe_find": [address, address, text],
         "recipe_array": [address, address, c_size_t],
         "recipe_digest": [c_uint64, address, address],
         "array_name": [text, address],
