@@ -23,12 +23,11 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) {
     return 0;
 }
 
-static void read_views(tgen_file *file, const tgen_recipe *recipe) {
+static void read_views(tgen_file *file) {
     size_t count;
-    tgen_view *views = tgen_views_list(recipe, NULL, &count);
+    tgen_view *views = tgen_views_list(file->recipe, NULL, &count);
     for (size_t i = 0; i < count; i++)
         (void)tgen_sample_read(&sample, decoder, file, &views[i], NULL);
-    (void)tgen_file_audit(file, &(tgen_error){""});
     free(views);
 }
 
@@ -39,18 +38,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             "the input can be written");
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-    tgen_file *file;
+    tgen_file file = {.comm = MPI_COMM_SELF, .path = path};
     tgen_error err = {""};
-    if (tgen_file_open(path, TGEN_OPEN_READ, NULL, MPI_COMM_SELF, &file, &err) != TGEN_OK) {
+    if (tgen_file_open(&file, &err) == TGEN_OK &&
+        tgen_file_attach(&file, TGEN_READ, &err) == TGEN_OK)
+        read_views(&file);
+    else
         require(*err.message, "a refusal says why");
-        return 0;
-    }
-    const char *text = tgen_file_record(file)->recipe;
-    tgen_recipe *recipe;
-    if (tgen_recipe_load(text, strlen(text), &recipe, &err) == TGEN_OK && !recipe->files &&
-        tgen_file_attach(file, recipe->arrays, recipe->array_count, &err) == TGEN_OK)
-        read_views(file, recipe);
-    tgen_file_close(file);
-    tgen_recipe_free(recipe);
+    tgen_file_close(&file);
     return 0;
 }
