@@ -11,7 +11,7 @@ BITS = {"BF16": 16, "F32": 32, "F8_E4M3": 8, "I64": 64, "F4": 4, "F6_E2M3": 6}
 SHARDS = {
     "a-1.safetensors": {"embed.weight": ("BF16", [301, 64]), "norm.weight": ("F32", [64]),
                         "up.weight": ("F8_E4M3", [200, 300]), "none.weight": ("F32", [0, 3])},
-    "b-2.safetensors": {"up.weight_scale_inv": ("F32", [2, 3]), "up.input_scale": ("F32", [1]),
+    "b-2.safetensors": {"up.weight_scale_inv": ("F32", [2, 3]), "up.input_scale": ("F32", []),
                         "w.weight": ("F4", [6, 32]), "odd \"é\"": ("I64", [3])}}
 CONFIG = '\ufeff{"model_type": "é\\n",\r\n "x": NaN}'.encode()
 INDEX = "model.safetensors.index.json"
@@ -41,11 +41,33 @@ def read(path):
             {name: data[start:][slice(*entry["data_offsets"])] for name, entry in header.items()})
 
 
-def test_one_file_takes_all_the_shards_tensors(tgen, tmp_path):
+def test_the_split_the_shapes_and_the_config_are_kept(tgen, tmp_path):
     write_headers(tmp_path / "real", SHARDS)
-    tgen("--like", "real", "--device", DEVICE, "-o", "one.safetensors", ranks=3)
-    assert read(tmp_path / "one.safetensors")[0] == {
-        name: entry for tensors in SHARDS.values() for name, entry in tensors.items()}
+    (tmp_path / "real/tokenizer.model").write_bytes(b"\xff\0")
+    (tmp_path / "real/modeling.py").write_text("code")
+    ran = tgen("--like", "real", "--device", DEVICE, "-o", "out/", ranks=3)
+    assert "tokenizer.model is not carried along" in ran.stderr
+    assert "no rule knows odd" in ran.stderr
+    out = tmp_path / "out"
+    assert {path.name: read(path)[0] for path in out.glob("*.safetensors")} == SHARDS
+    assert (out / "config.json").read_bytes() == CONFIG and not (out / "modeling.py").exists()
+    assert (json.loads((out / INDEX).read_text())["weight_map"] ==
+            json.loads((tmp_path / "real" / INDEX).read_text())["weight_map"])
+    (tmp_path / "real").rename(tmp_path / "gone")
+    tgen("verify", "out", ranks=2)
+
+
+def test_another_split_has_the_same_bytes_and_a_job_gives_settings(tgen, tmp_path):
+    write_headers(tmp_path / "real", SHARDS)
+    (tmp_path / "mine.yaml").write_text(
+        'seed: 5\ndist: {name: weights, rules: {"norm.*": "const:value=2"}}\n'
+        'side_files: {config.json: "{}"}')
+    tgen("--like", "real", "--job", "mine.yaml", "--max-shard-size", "30k", "-o", "out/", ranks=3)
+    tgen("--like", f"real/{INDEX}", "--seed", 5, "-o", "one.safetensors")
+    parts = [read(path)[1] for path in sorted((tmp_path / "out").glob("model-*-of-*"))]
+    assert len(parts) == 4 and (tmp_path / "out/config.json").read_text() == "{}"
+    assert {name: data for part in parts for name, data in part.items()} == {
+        **read(tmp_path / "one.safetensors")[1], "norm.weight": np.full(64, 2, "f4").tobytes()}
 
 
 @pytest.mark.sanitize
@@ -80,3 +102,20 @@ def test_the_checkpoint_itself_is_never_replaced(tgen, tmp_path, output):
 def test_a_job_beside_it_may_have_no_tensors(tgen, tmp_path):
     write_headers(tmp_path / "real", SHARDS)
     assert "--like gives the tensors" in refusal(tgen, "--like", "real", "--job", "tokens")
+
+
+@pytest.mark.readers
+def test_transformers_loads_it(tgen, tmp_path):
+    torch, transformers = (pytest.importorskip(name) for name in ("torch", "transformers"))
+    transformers.MixtralForCausalLM(transformers.MixtralConfig(
+        num_hidden_layers=2, hidden_size=64, intermediate_size=96, num_attention_heads=4,
+        num_key_value_heads=2, vocab_size=301)).save_pretrained(tmp_path / "real",
+                                                                max_shard_size="500KB")
+    for path in (tmp_path / "real").glob("*.safetensors"):
+        data = path.read_bytes()
+        path.write_bytes(data[:8 + struct.unpack_from("<Q", data)[0]])
+    tgen("--like", "real", "--device", DEVICE, "-o", "out/", ranks=3)
+    model, loading = transformers.AutoModelForCausalLM.from_pretrained(
+        tmp_path / "out", local_files_only=True, output_loading_info=True)
+    assert not any(loading.values())
+    assert 0.8 < model(torch.arange(20)[None]).logits.std() < 1.2
