@@ -1,5 +1,5 @@
-/* A format says which bytes lie where, and does no I/O. A new one is a file here, a declaration
- * below and a row in formats.c.
+/* A format says which bytes lie where, and does no I/O. A new one is a file here, and a row in
+ * TGEN_FORMATS below.
  *
  * Its layout is a pure function of the arrays' names, types and shapes: some files, each a row of
  * extents. One executor writes, resumes, verifies and repairs any layout, on any transport. */
@@ -134,8 +134,22 @@ struct tgen_format {
     const struct tgen_library *library; /* where a library decides the layout; see library.h */
 };
 
-extern const tgen_format tgen_hdf5, tgen_safetensors, tgen_npy, tgen_npz, tgen_raw, tgen_parquet,
-    tgen_tfrecord, tgen_indexed_binary, tgen_mmap_indexed_binary, tgen_jpeg, tgen_png;
+/* Every format, by its name. */
+#define TGEN_FORMATS(X)                                                                            \
+    X(hdf5)                                                                                        \
+    X(safetensors)                                                                                 \
+    X(npy)                                                                                         \
+    X(npz)                                                                                         \
+    X(raw)                                                                                         \
+    X(parquet)                                                                                     \
+    X(tfrecord)                                                                                    \
+    X(indexed_binary)                                                                              \
+    X(mmap_indexed_binary)                                                                         \
+    X(jpeg)                                                                                        \
+    X(png)
+
+#define TGEN_DECLARE_FORMAT(name) extern const tgen_format tgen_##name;
+TGEN_FORMATS(TGEN_DECLARE_FORMAT)
 
 /* By `name` or, when that is NULL, by the extension of `path`. The path "-" is raw. */
 tgen_status tgen_format_choose(const char *name, const char *path, const tgen_format **format,

@@ -1,22 +1,12 @@
-/* The table of formats. */
+/* Finds a format by its name, a path or a file's first bytes. */
 #include "io/format/format.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
-static const tgen_format *const formats[] = {&tgen_hdf5,
-                                             &tgen_safetensors,
-                                             &tgen_npy,
-                                             &tgen_npz,
-                                             &tgen_raw,
-                                             &tgen_parquet,
-                                             &tgen_tfrecord,
-                                             &tgen_indexed_binary,
-                                             &tgen_mmap_indexed_binary,
-                                             &tgen_jpeg,
-                                             &tgen_png,
-                                             NULL};
+#define ROW(name) &tgen_##name,
+static const tgen_format *const formats[] = {TGEN_FORMATS(ROW) NULL};
 
 /* "hdf5, safetensors, ..." */
 static tgen_error list_names(void) {
