@@ -1,5 +1,5 @@
-/* A format says which bytes lie where, and does no I/O. A new one is a file here, and a row in
- * TGEN_FORMATS below.
+/* A format says which bytes lie where, and does no I/O. A new one is a file here and a row in
+ * recipe/formats.h.
  *
  * Its layout is a pure function of the arrays' names, types and shapes: some files, each a row of
  * extents. One executor writes, resumes, verifies and repairs any layout, on any transport. */
@@ -9,6 +9,7 @@
 #include "base/array.h"
 #include "base/ranges.h"
 #include "io/transport/transport.h"
+#include "recipe/formats.h"
 
 typedef struct tgen_format tgen_format;
 
@@ -134,22 +135,8 @@ struct tgen_format {
     const struct tgen_library *library; /* where a library decides the layout; see library.h */
 };
 
-/* Every format, by its name. */
-#define TGEN_FORMATS(X)                                                                            \
-    X(hdf5)                                                                                        \
-    X(safetensors)                                                                                 \
-    X(npy)                                                                                         \
-    X(npz)                                                                                         \
-    X(raw)                                                                                         \
-    X(parquet)                                                                                     \
-    X(tfrecord)                                                                                    \
-    X(indexed_binary)                                                                              \
-    X(mmap_indexed_binary)                                                                         \
-    X(jpeg)                                                                                        \
-    X(png)
-
-#define TGEN_DECLARE_FORMAT(name) extern const tgen_format tgen_##name;
-TGEN_FORMATS(TGEN_DECLARE_FORMAT)
+#define TGEN_DECLARE_FORMAT(name, ...) extern const tgen_format tgen_##name;
+TGEN_ALL_FORMATS(TGEN_DECLARE_FORMAT)
 
 /* By `name` or, when that is NULL, by the extension of `path`. The path "-" is raw. */
 tgen_status tgen_format_choose(const char *name, const char *path, const tgen_format **format,

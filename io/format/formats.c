@@ -1,12 +1,12 @@
-/* Finds a format by its name, a path or a file's first bytes. */
+/* Finds a format by its name, its extension or its first bytes. */
 #include "io/format/format.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
-#define ROW(name) &tgen_##name,
-static const tgen_format *const formats[] = {TGEN_FORMATS(ROW) NULL};
+#define ROW(name, ...) &tgen_##name,
+static const tgen_format *const formats[] = {TGEN_ALL_FORMATS(ROW) NULL};
 
 /* "hdf5, safetensors, ..." */
 static tgen_error list_names(void) {

@@ -70,7 +70,7 @@ uint64_t tgen_layout_snap(const tgen_layout *layout, uint64_t position);
 uint64_t tgen_layout_data_bytes(const tgen_layout *layout, tgen_range range);
 
 /* The items of an array that begin within a range, for a layout with `places`. */
-tgen_stretch tgen_layout_items(const tgen_layout *layout, size_t array, tgen_range range);
+tgen_stretch tgen_layout_items(const tgen_layout *layout, size_t index, tgen_range range);
 
 /* Adds the ranges within `range` whose bytes may have to wait for data elsewhere, or with `all` of
  * every literal too. False when memory runs out. */

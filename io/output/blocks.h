@@ -5,18 +5,18 @@
 #include "io/output/file.h"
 
 /* Reads a box densely, in any order and in any format. */
-tgen_status tgen_file_read_box(tgen_file *file, size_t array, const tgen_box *box, void *data,
+tgen_status tgen_file_read_box(tgen_file *file, size_t index, const tgen_box *box, void *data,
                                tgen_error *err);
 
 /* These three are collective. A rank with nothing to write passes NULL data, and at most 1 GiB.
  *
  * All name the same array, of a layout that has `places` or a library. Only ranks that share a page
  * cache, or a file system's locks, may write so: their boxes share pages. */
-tgen_status tgen_file_write_box(tgen_file *file, size_t array, const tgen_box *box,
+tgen_status tgen_file_write_box(tgen_file *file, size_t index, const tgen_box *box,
                                 const void *data, tgen_error *err);
 
 /* As tgen_file_write, but the items of one array, which all name, go through the library. */
-tgen_status tgen_file_write_together(tgen_file *file, size_t array, tgen_range range,
+tgen_status tgen_file_write_together(tgen_file *file, size_t index, tgen_range range,
                                      const void *data, tgen_error *err);
 
 /* For a stream. The ranks' ranges follow each other, and rank 0 writes them. */

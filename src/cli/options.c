@@ -4,7 +4,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
-#include "io/format/format.h"
+#include "recipe/formats.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -100,8 +100,7 @@ static tgen_status read_param(const tgen_option *option, const char *text, void 
     return failed ? tgen_refuse(err, "the text is not UTF-8") : TGEN_OK;
 }
 
-#define NAME_OF(format) " " #format
-#define FORMATS TGEN_FORMATS(NAME_OF)
+#define NAME(format, ...) " " #format
 #define INTO(field, reader) .read = (reader), .offset = offsetof(tgen_options, field)
 
 const tgen_option tgen_option_table[] = {
@@ -118,7 +117,7 @@ const tgen_option tgen_option_table[] = {
     {.help = "What to do:"},
     {"output", 'o', "FILE", INTO(output, read_text),
      "Write FILE, in the format that its extension names; - streams raw bytes"},
-    {"format", 0, "FORMAT", INTO(format, read_text), "One of:" FORMATS},
+    {"format", 0, "FORMAT", INTO(format, read_text), "One of:" TGEN_ALL_FORMATS(NAME)},
     {"max-shard-size", 0, "SIZE", INTO(max_shard_size, read_count),
      "Write a folder of safetensors files with at most SIZE of data each, and their index", 1,
      TGEN_MAX_BYTES},

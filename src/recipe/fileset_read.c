@@ -1,6 +1,7 @@
 /* A job's `files` section. */
 #include "base/size.h"
 #include "recipe/fileset_inner.h"
+#include "recipe/formats.h"
 #include "settings/expression.h"
 
 #include <string.h>
@@ -8,18 +9,8 @@
 #define MAX_FILES INT64_C(4000000000)
 #define MAX_SUBFOLDERS 1000000
 
-const tgen_set_format tgen_set_formats[] = {
-    {.name = "hdf5"},
-    {.name = "npz"},
-    {.name = "npy", .one_array = true},
-    {.name = "safetensors"},
-    {.name = "raw", .one_array = true},
-    {.name = "tfrecord", .companions = {".idx"}, .index_folder = "index"},
-    {.name = "parquet"},
-    {.name = "indexed_binary", .one_array = true, .companions = {".off.idx", ".sz.idx"}},
-    {.name = "mmap_indexed_binary", .one_array = true, .companions = {".off.idx", ".sz.idx"}},
-    {.name = "jpeg", .one_array = true, .note = TGEN_BARE_IMAGES},
-    {.name = "png", .one_array = true, .note = TGEN_BARE_IMAGES}};
+#define ROW(id, ...) {.name = #id, __VA_ARGS__},
+const tgen_set_format tgen_set_formats[] = {TGEN_ALL_FORMATS(ROW)};
 const size_t tgen_set_format_count = TGEN_COUNT_OF(tgen_set_formats);
 
 static bool is_split_name(const char *name) {
