@@ -37,6 +37,7 @@ def test_the_same_bytes_on_any_ranks(tgen, tmp_path, extension, rows):
         (tmp_path / str(ranks)).mkdir()
         report = tgen.json(*job, "-o", f"{ranks}/t.{extension}", *more, ranks=ranks)
         assert report["digest"] == digest
+        assert sum(rank["share"]["bytes"] for rank in report["per_rank"]) == report["bytes"]
     assert contents(tmp_path / "1") == contents(tmp_path / "5")
     tgen("verify", f"5/t.{extension}")
 
@@ -167,3 +168,10 @@ def test_shipped_jobs_have_mlperfs_sizes(tgen, job, files, sample_bytes):
     drawn = job in ("unet3d", "cosmoflow")
     assert report["files"] == files
     assert report["bytes"] == pytest.approx(files * sample_bytes, rel=0.01 * drawn)
+
+
+@pytest.mark.parametrize("extension", FORMATS)
+def test_planning_does_not_visit_every_row(tgen, extension):
+    report = tgen.json("--dims", "1e12,3", "--dtype", "i16", "-o", f"t.{extension}", "--dry-run",
+                       "--ranks", 7)
+    assert sum(rank["share"]["bytes"] for rank in report["per_rank"]) == 6e12

@@ -118,7 +118,8 @@ struct tgen_format {
     tgen_status (*lay_out)(tgen_layout *layout, tgen_error *err);
     /* Describes the extent that holds a byte. `extent` comes zeroed. Threads call it at once. */
     void (*extent_at)(const tgen_layout *layout, size_t part, uint64_t offset, tgen_extent *extent);
-    /* For a layout with no `places`: where an item lies. Each item is in one extent exactly. */
+    /* For a layout with no `places`: where an item lies. Each is in one extent, after those before
+     * it. */
     tgen_place (*locate)(const tgen_layout *layout, size_t array, uint64_t item);
     void (*release)(tgen_layout *layout);
 

@@ -149,11 +149,40 @@ uint64_t tgen_layout_snap(const tgen_layout *layout, uint64_t position) {
     return position - (walk.at.bytes.begin - walk.extent.begin) % width;
 }
 
-uint64_t tgen_layout_data_bytes(const tgen_layout *layout, tgen_range range) {
+/* The bytes of the items that begin before a position. */
+static uint64_t data_before(const tgen_layout *layout, uint64_t position) {
     uint64_t bytes = 0;
+    for (size_t i = 0; i < layout->output.array_count; i++) {
+        const tgen_array *array = layout->output.arrays[i];
+        uint64_t low = 0, high = array->bytes / array->item_bytes;
+        while (low < high) {
+            uint64_t middle = low + (high - low) / 2;
+            tgen_place place = layout->places ? layout->places[i]
+                                              : layout->output.format->locate(layout, i, middle);
+            place.offset += layout->places ? middle * array->item_bytes : 0;
+            if (layout->parts[place.part].start + place.offset < position)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        bytes += low * array->item_bytes;
+    }
+    return bytes;
+}
+
+/* It walks the extents, but skips to the last item once a search of each array is cheaper. */
+uint64_t tgen_layout_data_bytes(const tgen_layout *layout, tgen_range range) {
+    enum { EXTENTS_A_SEARCH = 64 };
+    uint64_t bytes = 0, walked = 0;
     tgen_extent_walk walk;
     for (tgen_extent_walk_start(&walk, range); tgen_layout_next_extent(layout, &walk);) {
         const tgen_extent *extent = &walk.extent;
+        if (++walked == EXTENTS_A_SEARCH * layout->output.array_count &&
+            (layout->places || layout->output.format->locate)) {
+            uint64_t last = tgen_max(tgen_layout_snap(layout, range.end), walk.at.left.begin);
+            bytes += data_before(layout, last) - data_before(layout, walk.at.left.begin);
+            walk.at.left.begin = last;
+        }
         if (extent->kind != TGEN_DATA)
             continue;
         uint64_t begin = walk.at.bytes.begin - extent->begin,

@@ -162,7 +162,10 @@ static bool is_small(const tgen_member *member) {
     const tgen_options *options = member->run->options;
     uint64_t most = member->route.transport->unit ? member->route.transport->unit(0) : SMALL_FILE;
     return member->comm == MPI_COMM_SELF && member->output.source->bytes <= most &&
-           !member->route.by_blocks && !options->hints.count && options->direct != TGEN_ON &&
+           (member->output.format->library ||
+            member->file.size <= 4 * most) && /* with its indexes */
+           !member->route.by_blocks &&
+           !options->hints.count && options->direct != TGEN_ON &&
            member->output.storage.align <= SMALL_FILE;
 }
 
