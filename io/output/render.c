@@ -45,7 +45,7 @@ bool tgen_outcome_add(tgen_outcome *outcome, tgen_term term, uint64_t bytes) {
         last->crc ^= term.crc;
         return true;
     }
-    if (outcome->term_count == outcome->term_room) {
+    if (!outcome->terms || outcome->term_count == outcome->term_room) {
         tgen_term *more = realloc(outcome->terms, (2 * outcome->term_room + 4) * sizeof *more);
         if (!more)
             return false;

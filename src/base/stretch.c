@@ -31,7 +31,7 @@ bool tgen_stretch_cut(tgen_stretch *stretch, uint64_t limit, tgen_box *box) {
     uint64_t room = tgen_min(limit, stretch->end - stretch->begin), place = stretch->begin,
              volume = 1;
     for (int axis = stretch->ndim - 1; axis >= 0; axis--) {
-        uint64_t length = stretch->block.count[axis], index = place % length;
+        uint64_t length = tgen_max(stretch->block.count[axis], 1), index = place % length;
         uint64_t count = tgen_min(room, length - index);
         box->start[axis] = stretch->block.start[axis] + index;
         box->count[axis] = count;

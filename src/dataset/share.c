@@ -126,7 +126,7 @@ static uint64_t next_file(const tgen_dealer *dealer) {
 /* A share ends where a folder does, if that leaves it any files. */
 bool tgen_dealer_next(tgen_dealer *dealer, tgen_share *share) {
     const tgen_deal *deal = &dealer->deal;
-    if (dealer->files >= deal->files)
+    if (deal->files == 0 || dealer->files >= deal->files)
         return false;
     uint64_t groups = tgen_deal_groups(deal), ranks = (uint64_t)deal->ranks,
              first = next_file(dealer);
