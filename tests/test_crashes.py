@@ -24,6 +24,7 @@ CASES = {
     "npy": (ONE, "a.npy"),
     "tfrecord": (ONE, "a.tfrecord"),
     "folder": (TWO, "a/", "--format", "npy"),
+    "shards": (TWO, "a/", "--max-shard-size", "1k"),
     "set": (SET, "a/"),
 }
 # The flags that make what is there before, if anything is, and those that the run then needs.
@@ -34,13 +35,16 @@ BEFORE = {"nothing": None, "another": (["--seed=5"], ["--force"]),
 def arrays(output):
     if output.suffix in (".npy", ".tfrecord"):
         return output.read_bytes()
-    return {name: data for name, data in read_arrays(output).items() if name[0] != "."}
+    if output.is_file():
+        return read_arrays(output)
+    return {name: data for name, data in snapshot(output).items()
+            if name[0] != "." and name.endswith((".npy", ".safetensors"))}
 
 
 @pytest.mark.parametrize("case, before, ranks", [
     ("hdf5", "another", 1), ("npz", "nothing", 1), ("npy", "nothing", 1), ("npy", "another", 1),
-    ("tfrecord", "another", 1), ("folder", "another", 1), ("set", "another", 1),
-    ("set", "fewer", 1), ("set", "nothing", 3)])
+    ("tfrecord", "another", 1), ("folder", "another", 1), ("shards", "another", 1),
+    ("set", "another", 1), ("set", "fewer", 1), ("set", "nothing", 3)])
 def test_killed_at_every_call(tmp_path, case, before, ranks):
     job, name, *flags = CASES[case]
     args = ["--job", write_job(tmp_path, job), "-o", name, *flags, "--checkpoint=8Ki", "--slab=4Ki"]

@@ -60,6 +60,7 @@ CASES = {
     "hdf5-chunked": (ONE, "a.h5", "--chunks", "50,70"),
     "hdf5-chunked-columns": (WIDE, "a.h5", "--chunks", "5,300", "--grid", "1,3"),
     "npy-folder": (FEW, "a/", "--format", "npy"),
+    "shards": (MANY, "a/", "--max-shard-size", "500k"),
     "set-npy": (files(20, "npy", subfolders=3), "a/"),
     "set-hdf5": (files(7, "hdf5"), "a/"),
     "set-npz": (files(7, "npz"), "a/"),
@@ -168,7 +169,7 @@ def test_resume_on_other_ranks(case, how, tmp_path):
 
 
 @cases("npy", "npz", "safetensors-300", "hdf5-300", "hdf5-chunked", "npy-folder", "set-npy",
-       "set-of-two-large", "parquet", "tfrecord")
+       "set-of-two-large", "parquet", "tfrecord", "shards")
 def test_verify_finds_and_repair_mends_damage_in_every_page(case, tgen):
     tgen(*case.args, cwd=case.folder)
     case.mpiexec("verify", case.name)
