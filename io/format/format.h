@@ -11,6 +11,8 @@
 #include "io/transport/transport.h"
 #include "recipe/formats.h"
 
+#include <jansson.h>
+
 typedef struct tgen_format tgen_format;
 
 /* How arrays are stored. All zeros is the default. */
@@ -40,6 +42,7 @@ typedef struct {
     uint64_t digest;   /* of the run; digests are 0 until the output is complete */
     uint64_t *digests; /* of each array */
     size_t digest_count;
+    json_t *files; /* the names that a folder of shards lists, on rank 0; else NULL */
 } tgen_record;
 
 /* One file of an output. */

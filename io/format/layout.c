@@ -12,6 +12,10 @@ bool tgen_output_is_folder(const tgen_output *output) {
     return output->recipe && output->format->is_folder && output->format->is_folder(output);
 }
 
+bool tgen_output_has_shards(const tgen_output *output) {
+    return tgen_output_is_folder(output) && output->format->read_record;
+}
+
 bool tgen_output_has_sidecar(const tgen_output *output) {
     return output->recipe && !tgen_path_can(output->path, TGEN_IS_STREAM) &&
            (!output->format->read_record || tgen_output_is_folder(output));

@@ -8,6 +8,9 @@
 
 bool tgen_output_is_folder(const tgen_output *output);
 
+/* Whether it is a folder whose files each hold many arrays. */
+bool tgen_output_has_shards(const tgen_output *output);
+
 /* Whether its record is a file of its own. */
 bool tgen_output_has_sidecar(const tgen_output *output);
 

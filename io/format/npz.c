@@ -107,7 +107,7 @@ static void make_end(const archive *zip, char *out) {
 static tgen_status restamp(tgen_layout *layout, tgen_error *err) {
     archive *zip = layout->state;
     free(zip->record);
-    zip->record = tgen_record_text(&layout->output, layout->record);
+    zip->record = tgen_record_text(layout);
     if (!zip->record)
         return tgen_no_memory(err);
     char header[TGEN_MAX_NPY_HEADER];

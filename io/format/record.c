@@ -32,6 +32,7 @@ tgen_status tgen_record_provide(tgen_record *record, size_t count, tgen_error *e
 void tgen_record_free(tgen_record *record) {
     free(record->recipe);
     free(record->digests);
+    json_decref(record->files);
     *record = (tgen_record){0};
 }
 
@@ -76,17 +77,47 @@ static void print_array(FILE *out, const tgen_array *array, uint64_t digest) {
 /* The recipe goes in last and as it came, so that it can be read back to the letter. */
 static const char recipe_key[] = ",\n\"recipe\":", ending[] = "}\n";
 
-char *tgen_record_text(const tgen_output *output, const tgen_record *record) {
-    char *text = NULL;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
+FILE *tgen_listing_open(const tgen_layout *layout, size_t more, char **text) {
+    enum { ENTRY = 2 * TGEN_MAX_NAME_PART + 160, AXIS = 21 };
+    size_t most = more + ENTRY * (layout->part_count + 1);
+    for (size_t i = 0; i < layout->output.array_count; i++) {
+        const tgen_array *array = layout->output.arrays[i];
+        most += ENTRY + 2 * strlen(array->name) + AXIS * (size_t)array->ndim;
+    }
+    *text = malloc(most);
+    FILE *out = *text ? fmemopen(*text, most, "w") : NULL;
+    if (out)
+        return out;
+    free(*text);
+    *text = NULL;
+    return NULL;
+}
+
+/* With this list, a folder can be replaced without the cost of loading its recipe. */
+static void print_files(FILE *out, const tgen_layout *layout) {
+    fputs("\"files\":[", out);
+    for (size_t i = 0; i < layout->part_count; i++) {
+        fputs(i ? "," : "", out);
+        tgen_name_print(out, layout->parts[i].suffix + 1);
+    }
+    fputs("],", out);
+}
+
+char *tgen_record_text(const tgen_layout *layout) {
+    const tgen_output *output = &layout->output;
+    const tgen_record *record = layout->record;
+    char *text;
+    FILE *out = tgen_listing_open(layout, strlen(output->recipe), &text);
     if (!out)
         return NULL;
     fprintf(out,
             "{\"format\":\"%s\",\"format_version\":%d,\"stream_version\":%d,\"complete\":%d,"
-            "\"digest\":\"%s\",\"arrays\":[",
+            "\"digest\":\"%s\",",
             output->format->name, TGEN_FORMAT_VERSION, TGEN_STREAM_VERSION, record->complete,
             tgen_text_of_digest(record->digest).text);
+    if (tgen_output_has_shards(output))
+        print_files(out, layout);
+    fputs("\"arrays\":[", out);
     for (size_t i = 0; i < output->array_count; i++) {
         fputs(i ? "," : "", out);
         print_array(out, output->arrays[i], record->digests[i]);
@@ -142,6 +173,7 @@ static tgen_status read_facts(json_t *facts, tgen_record *record, tgen_error *er
     if (!tgen_digest_parse(digest, &record->digest) ||
         tgen_format_choose(format, NULL, &record->format, NULL) != TGEN_OK)
         return tgen_damaged(err, "its record is damaged: bad format or digest");
+    record->files = json_incref(json_object_get(facts, "files"));
     return record->recipe ? TGEN_OK : tgen_no_memory(err);
 }
 

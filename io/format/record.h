@@ -20,8 +20,13 @@ tgen_status tgen_record_check_size(uint64_t size, tgen_error *err);
 tgen_status tgen_record_provide(tgen_record *record, size_t count, tgen_error *err);
 void tgen_record_free(tgen_record *record);
 
+/* A stream into `text`, which the caller frees, with room for a line on each array and part, and
+ * `more` bytes. Only the room that is used takes memory; open_memstream takes up to three times it.
+ */
+FILE *tgen_listing_open(const tgen_layout *layout, size_t more, char **text);
+
 /* The text has the same length before and after the output is complete. Caller frees. */
-char *tgen_record_text(const tgen_output *output, const tgen_record *record);
+char *tgen_record_text(const tgen_layout *layout);
 
 /* The caller frees the record, after a failure too. The second takes the JSON that follows the
  * length at the start of a safetensors file. */

@@ -2,6 +2,7 @@
  * shards hold no record, since a folder has tgen.json. */
 #include "io/format/sharded.h"
 
+#include "io/format/record.h"
 #include "io/format/safetensors.h"
 #include "io/transport/paths.h"
 #include "recipe/names.h"
@@ -39,8 +40,7 @@ static tgen_status add_shards(tgen_layout *layout, folder *shards, json_t *split
 }
 
 static bool make_index(const tgen_layout *layout, folder *shards) {
-    size_t size;
-    FILE *out = open_memstream(&shards->index, &size);
+    FILE *out = tgen_listing_open(layout, 0, &shards->index);
     if (!out)
         return false;
     fprintf(out, "{\n  \"metadata\": {\"total_size\": %" PRIu64 "},\n  \"weight_map\": {",

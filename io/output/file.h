@@ -78,8 +78,9 @@ tgen_status tgen_file_imagine(tgen_file *file, tgen_error *err);
 tgen_status tgen_file_create(tgen_file *file, tgen_error *err);
 
 /* Agreed. Reads the record of a file or folder, whose content tells the format. One with no recipe
- * is a bad request. The second also loads the recipe, and lays it out. */
+ * is a bad request. The second then loads the recipe and lays it out, and the third does both. */
 tgen_status tgen_file_identify(tgen_file *file, tgen_error *err);
+tgen_status tgen_file_load(tgen_file *file, tgen_error *err);
 tgen_status tgen_file_open(tgen_file *file, tgen_error *err);
 
 /* Agreed. Checks that the existing parts have the layout's sizes, and a library's header its

@@ -124,9 +124,11 @@ static tgen_status lay_out_recipe(tgen_file *file, tgen_error *err) {
     return tgen_file_lay_out(file, &output, err);
 }
 
+tgen_status tgen_file_load(tgen_file *file, tgen_error *err) {
+    return tgen_file_blame(file, tgen_agree(file->comm, lay_out_recipe(file, err), err), err);
+}
+
 tgen_status tgen_file_open(tgen_file *file, tgen_error *err) {
     tgen_status status = tgen_file_identify(file, err);
-    if (status != TGEN_OK)
-        return status;
-    return tgen_file_blame(file, tgen_agree(file->comm, lay_out_recipe(file, err), err), err);
+    return status == TGEN_OK ? tgen_file_load(file, err) : status;
 }

@@ -44,7 +44,7 @@ static tgen_path own_path(const tgen_file *file) {
 }
 
 tgen_status tgen_sidecar_store(const tgen_file *file, tgen_error *err) {
-    char *text = tgen_record_text(&file->layout.output, &file->record);
+    char *text = tgen_record_text(&file->layout);
     tgen_status status = text ? tgen_record_check_size(strlen(text), err) : tgen_no_memory(err);
     if (status == TGEN_OK)
         status = tgen_path_store(own_path(file).text, text, err);
@@ -55,7 +55,7 @@ tgen_status tgen_sidecar_store(const tgen_file *file, tgen_error *err) {
 /* One that someone has only reformatted passes. */
 tgen_status tgen_sidecar_check(const tgen_file *file, tgen_error *err) {
     tgen_path path = own_path(file);
-    char *found, *wanted = tgen_record_text(&file->layout.output, &file->record);
+    char *found, *wanted = tgen_record_text(&file->layout);
     size_t size;
     tgen_status status = tgen_path_load(path.text, TGEN_MAX_RECORD_BYTES, &found, &size, err);
     if (status == TGEN_OK && !wanted)
@@ -133,14 +133,25 @@ static tgen_status claim_entry(void *self, const char *name, tgen_entry_kind kin
     return removes ? tgen_path_remove(path.text, err) : status;
 }
 
-tgen_status tgen_sidecar_claim_folder(const char *path, bool remove, tgen_error *err) {
+/* What the folder's record accounts for, which is only itself if it cannot be read. */
+static tgen_status list_old_names(const char *path, json_t *names, tgen_error *err) {
     tgen_file old = {.comm = MPI_COMM_SELF, .path = path};
     tgen_error ignored;
-    if (tgen_file_open(&old, &ignored) != TGEN_OK)
+    bool readable = tgen_file_identify(&old, &ignored) == TGEN_OK;
+    size_t i;
+    const json_t *name;
+    json_array_foreach (readable ? old.record.files : NULL, i, name)
+        json_object_set_new(names, json_string_value(name), json_true());
+    if (readable && !old.record.files && tgen_file_load(&old, &ignored) != TGEN_OK)
         tgen_layout_close(&old.layout);
-    json_t *names = json_object();
     tgen_status status = list_names(&old.layout, names, err);
     tgen_file_close(&old);
+    return status;
+}
+
+tgen_status tgen_sidecar_claim_folder(const char *path, bool remove, tgen_error *err) {
+    json_t *names = json_object();
+    tgen_status status = list_old_names(path, names, err);
     for (int pass = 0; pass <= remove && status == TGEN_OK; pass++)
         status = tgen_transport_of(path)->list(path, claim_entry,
                                                &(claim){path, {""}, names, pass == 1}, err);

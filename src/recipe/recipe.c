@@ -8,6 +8,7 @@
 #include "recipe/workload.h"
 #include "settings/json.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,16 +18,20 @@ static tgen_status locate_tensor(const tgen_job *job, const char *name, tgen_sta
     return tgen_job_locate(job, json_object_get(job->entries, name), NULL, status, err);
 }
 
-/* Gives each tensor its place, which `numbers` then holds under its name. */
+/* Gives each tensor its place, which `numbers` then holds under its name if any has a source. */
 static tgen_status name_tensors(const tgen_job *job, tgen_recipe *recipe, json_t *numbers,
                                 tgen_error *err) {
     const char *name;
     const json_t *own;
+    bool refers = false;
+    json_object_foreach (job->tensors, name, own)
+        refers = refers || json_object_get(own, "from");
     json_object_foreach (job->tensors, name, own) {
-        json_t *number = json_integer((json_int_t)recipe->tensor_count);
+        json_int_t number = (json_int_t)recipe->tensor_count;
         tgen_tensor *tensor = &recipe->tensors[recipe->tensor_count++];
         tensor->name = strdup(name);
-        if (json_object_set_new_nocheck(numbers, name, number) != 0 || !tensor->name)
+        if (!tensor->name ||
+            (refers && json_object_set_new_nocheck(numbers, name, json_integer(number)) != 0))
             return tgen_no_memory(err);
         for (const char *slash = name; (slash = strchr(slash + 1, '/'));)
             if (json_object_getn(job->tensors, name, (size_t)(slash - name)))
@@ -246,6 +251,8 @@ static tgen_status finish_job(tgen_job *job, tgen_status status, tgen_recipe **r
     if (status == TGEN_OK && !job->stored)
         tgen_recipe_note_ratios(*recipe);
     tgen_job_free(job);
+    if (*recipe && (*recipe)->tensor_count > TGEN_MOST_SPELLED_OUT)
+        malloc_trim(0); /* the job's small pieces would not serve the large buffers that follow */
     if (status != TGEN_OK && err)
         hide_controls(err);
     return status;

@@ -288,6 +288,12 @@ static char *likeness(const tgen_job *job, const json_t *own, json_t *settings) 
 tgen_status tgen_job_resolve_tensor(const tgen_job *job, tgen_recipe *recipe, const json_t *numbers,
                                     tgen_tensor *tensor, size_t *weight, tgen_error *err) {
     const json_t *own = json_object_get(job->tensors, tensor->name);
+    char address[24]; /* in a stored recipe no rule applies, so one entry has one meaning */
+    snprintf(address, sizeof address, "%p", (const void *)own);
+    const tgen_tensor *model =
+        job->stored ? tgen_alike_find(job->models, recipe, address, weight) : NULL;
+    if (model)
+        return tgen_tensor_follow(tensor, model, err);
     json_t *settings = merge_settings(job, own);
     if (!settings)
         return tgen_no_memory(err);
@@ -297,13 +303,13 @@ tgen_status tgen_job_resolve_tensor(const tgen_job *job, tgen_recipe *recipe, co
         return chosen;
     }
     char *text = likeness(job, own, settings);
-    const tgen_tensor *model = text ? tgen_alike_find(job->models, recipe, text, weight) : NULL;
+    model = text ? tgen_alike_find(job->models, recipe, text, weight) : NULL;
     tgen_status status = model ? tgen_tensor_follow(tensor, model, err)
                                : read_settings(job, recipe, numbers, tensor, settings, err);
     if (!model)
         *weight = tgen_max(tgen_json_weight(settings), tgen_json_weight(tensor->resolved));
     if (status == TGEN_OK && text && !model && !tensor->scale_pending &&
-        !tgen_alike_note(job->models, recipe, text, tensor))
+        !tgen_alike_note(job->models, recipe, job->stored ? address : text, tensor))
         status = tgen_no_memory(err);
     free(text);
     json_decref(settings);

@@ -211,7 +211,7 @@ static tgen_status go_through(pass *state, tgen_status status, tgen_error *err) 
 
 /* Where several slabs should be in flight, a short share is cut finer. */
 static tgen_ring_order place_order(pass *state) {
-    enum { FINEST_SLAB = 512 << 10, SLABS_A_TAKER = 2 };
+    enum { FINEST_SLAB = 512 << 10, SLABS_A_TAKER = 2, MANY_ARRAYS = 50000 };
     const tgen_task *task = state->task;
     const tgen_sink *sink = &task->sink;
     const tgen_work *work = task->work;
@@ -223,6 +223,8 @@ static tgen_ring_order place_order(pass *state) {
                          : tgen_plan_rank_bytes(&work->plan, order.rank);
     order.slab_bytes =
         sink->take ? tgen_pipeline_slab_bytes(state->run) : unstored_slab_bytes(state->run);
+    if (sink->take && !state->run->options->slab && work->plan.array_count > MANY_ARRAYS)
+        order.slab_bytes = 4 * MIB; /* their names and headers take half of a rank's 256 MiB */
     if (order.takers > 1)
         order.slab_bytes =
             tgen_min(order.slab_bytes,

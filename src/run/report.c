@@ -109,7 +109,7 @@ void tgen_report_add_output(json_t *report, const char *path, const tgen_format 
 
 void tgen_report_add_folder(json_t *report, const tgen_layout *layout) {
     const tgen_output *output = &layout->output;
-    if (!report || output->format != &tgen_safetensors || !tgen_output_is_folder(output))
+    if (!report || !tgen_output_has_shards(output))
         return;
     json_t *files = json_array();
     for (const tgen_part *part = layout->parts; part < layout->parts + layout->part_count; part++)

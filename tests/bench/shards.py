@@ -17,13 +17,13 @@ from common import ROOT
 
 # DeepSeek-V3's experts, in 150,156 tensors. `side` is 16 at their real size.
 EXPERTS = """
-params: {side: 16, rows: side*128, columns: 56*128*side//16}
+params: {layers: 97, experts: 258, side: 16, rows: side*128, columns: 56*128*side//16}
 dist: weights
 max_shard_size: 5G
 tensors:
-  model.layers.{0..96}.mlp.experts.{0..257}.{gate,up,down}_proj.weight:
+  model.layers.{1..layers}.mlp.experts.{1..experts}.{gate,up,down}_proj.weight:
     {dims: [rows, columns], dtype: e4m3fn}
-  model.layers.{0..96}.mlp.experts.{0..257}.{gate,up,down}_proj.weight_scale_inv:
+  model.layers.{1..layers}.mlp.experts.{1..experts}.{gate,up,down}_proj.weight_scale_inv:
     {dims: [side, (columns+127)//128], dtype: f32}
 """
 SAVE = """
@@ -61,6 +61,7 @@ def show(case: str, costs: List[Cost], size: int = 0) -> None:
 
 def run(args: argparse.Namespace, folder: Path) -> None:
     tgen = [*shlex.split(args.launcher), args.program]
+    device = ["--device", args.device]
     job, out = folder / "experts.yaml", folder / "out"
     job.write_text(EXPERTS)
 
@@ -73,21 +74,25 @@ def run(args: argparse.Namespace, folder: Path) -> None:
         size = sum(path.stat().st_size for path in out.rglob("*.safetensors"))
         show(case, costs, size)
         if verify:
-            show("... verify", [measure([*tgen, "verify", out / "m"])], size)
+            show("... verify", [measure([*tgen, "verify", *device, out / "m"])], size)
 
     def beside_one_file(case: str, flags: Sequence[object], dtype: str) -> None:
         size = json.loads(subprocess.check_output(
             [args.program, *map(str, flags), "--dry-run", "--json"],
             stderr=subprocess.DEVNULL))["bytes"]
-        write(case, [*tgen, *flags, "--max-shard-size", "1G", "-o", out / "m"], verify=True)
+        write(case, [*tgen, *device, *flags, "--max-shard-size", "1G", "-o", out / "m"])
         write("... one tensor of that size in one file",
-              [*tgen, "--dims", size // (2 if dtype == "bf16" else 1), "--dtype", dtype, "--dist",
-               "normal", "-o", out / "one.safetensors"])
+              [*tgen, *device, "--dims", size // (2 if dtype == "bf16" else 1), "--dtype", dtype,
+               "--dist", "normal", "-o", out / "one.safetensors"])
 
     print("| Case | Seconds | CPU seconds | GB/s | MiB a process |\n|---|--:|--:|--:|--:|")
     show("Dry run of 150,156 tensors, 1.1 TB",
          [measure([args.program, "--job", job, "--dry-run", "-o", out]) for _ in range(args.runs)])
-    beside_one_file("150,156 small tensors", ["--job", job, "--set", f"side={args.side}"], "e4m3fn")
+    write("150,156 tensors, of 56 KiB and less",
+          [*tgen, *device, "--job", job, "--set", "side=1", "-o", out / "m"], verify=True)
+    beside_one_file(f"{args.experts} experts of DeepSeek-V3",
+                    ["--job", job, "--set", "layers=1", "--set", f"experts={args.experts}"],
+                    "e4m3fn")
     beside_one_file(f"Llama, {args.layers} layers",
                     ["--job", ROOT / "jobs/llama-weights.yaml", "--set", f"layers={args.layers}",
                      "--set", "vocab=32000"], "bf16")
@@ -101,7 +106,8 @@ def main() -> None:
     parser.add_argument("--launcher", default="", help="such as 'mpirun -n 4'")
     parser.add_argument("--dir", default="/dev/shm", help="where files go (default: /dev/shm)")
     parser.add_argument("--layers", type=int, default=4, help="of Llama 3 8B, at 436 MB each")
-    parser.add_argument("--side", type=int, default=1, help="of an expert; 1 makes 4.3 GB in all")
+    parser.add_argument("--experts", type=int, default=96, help="at 44 MB each")
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--transformers", action="store_true", help="which must be installed")
     args = parser.parse_args()
