@@ -44,9 +44,10 @@ def read(path):
 def test_the_split_the_shapes_and_the_config_are_kept(tgen, tmp_path):
     write_headers(tmp_path / "real", SHARDS)
     (tmp_path / "real/tokenizer.model").write_bytes(b"\xff\0")
+    (tmp_path / "real/tokenizer.json").symlink_to("absent")
     (tmp_path / "real/modeling.py").write_text("code")
     ran = tgen("--like", "real", "--device", DEVICE, "-o", "out/", ranks=3)
-    assert "tokenizer.model is not carried along" in ran.stderr
+    assert all(f"tokenizer.{end} is not carried along" in ran.stderr for end in ("model", "json"))
     assert "no rule knows odd" in ran.stderr
     out = tmp_path / "out"
     assert {path.name: read(path)[0] for path in out.glob("*.safetensors")} == SHARDS

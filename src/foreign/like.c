@@ -91,16 +91,18 @@ static tgen_status add_side_file(const char *folder, const char *name, size_t *r
     json_t *text = NULL;
     tgen_status status = read_text(path, *room, &text, err);
     *room -= json_string_length(text);
-    if (status == TGEN_OK && !text && strcmp(name, "config.json") == 0)
+    if (strcmp(name, "config.json") != 0)
+        status = TGEN_OK; /* an unfinished download leaves links that lead nowhere */
+    else if (status == TGEN_OK && !text)
         status =
             tgen_refuse(err, "it must be UTF-8 text of at most %d MiB", TGEN_MAX_SIDE_BYTES >> 20);
     if (status != TGEN_OK)
         tgen_error_prefix(err, "%s", path);
     else if (text ? json_object_set_new(files, name, text)
-                  : json_array_append_new(notes,
-                                          json_sprintf("%s is not carried along, as it is large or "
-                                                       "no text; copy it if you need it",
-                                                       name)))
+                  : json_array_append_new(
+                        notes, json_sprintf("%s is not carried along, as it is large, "
+                                            "unreadable or no text; copy it if you need it",
+                                            name)))
         status = tgen_no_memory(err);
     free(path);
     return status;
