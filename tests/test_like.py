@@ -13,7 +13,7 @@ SHARDS = {
                         "up.weight": ("F8_E4M3", [200, 300]), "none.weight": ("F32", [0, 3])},
     "b-2.safetensors": {"up.weight_scale_inv": ("F32", [2, 3]), "up.input_scale": ("F32", []),
                         "w.weight": ("F4", [6, 32]), "odd \"é\"": ("I64", [3])}}
-CONFIG = '\ufeff{"model_type": "é\\n",\r\n "x": NaN}'.encode()
+CONFIG = '\ufeff{"model_type": "é\\n",\r\n "auto_map": NaN}'.encode()
 INDEX = "model.safetensors.index.json"
 
 
@@ -48,7 +48,7 @@ def test_the_split_the_shapes_and_the_config_are_kept(tgen, tmp_path):
     (tmp_path / "real/modeling.py").write_text("code")
     ran = tgen("--like", "real", "--device", DEVICE, "-o", "out/", ranks=3)
     assert all(f"tokenizer.{end} is not carried along" in ran.stderr for end in ("model", "json"))
-    assert "no rule knows odd" in ran.stderr
+    assert "no rule knows odd" in ran.stderr and "own code" in ran.stderr
     out = tmp_path / "out"
     assert {path.name: read(path)[0] for path in out.glob("*.safetensors")} == SHARDS
     assert (out / "config.json").read_bytes() == CONFIG and not (out / "modeling.py").exists()

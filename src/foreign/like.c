@@ -121,8 +121,13 @@ static tgen_status add_side_files(const char *folder, json_t *files, json_t *not
         free(entries[i]);
     }
     free((void *)entries);
-    if (status == TGEN_OK && !json_object_get(files, "config.json") &&
-        json_array_append_new(notes, json_string("there is no config.json to carry along")) != 0)
+    const char *config = json_string_value(json_object_get(files, "config.json"));
+    const char *note = !config ? "there is no config.json to carry along"
+                       : strstr(config, "\"auto_map\"")
+                           ? "config.json names the model's own code, which is not carried along; "
+                             "copy it if you need it"
+                           : NULL;
+    if (status == TGEN_OK && note && json_array_append_new(notes, json_string(note)) != 0)
         return tgen_no_memory(err);
     return status;
 }
