@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
-"""Lists elements a second for every dtype, distribution and engine on each back end.
+"""Lists elements a second for the main dtypes, distributions and engines on each back end.
 
-The scalar column is the reference back end, so a row that had fallen to scalar code would show it.
 With --gpu, each of the GPU's tensors is also compared with the CPU's, by digest.
 """
 import json
@@ -13,7 +12,14 @@ from common import instruction_sets, options, rates
 WIDTH = 128
 FLOATS = "f64 f32 f16 bf16 e4m3fn e5m2 e4m3fnuz e5m2fnuz e2m3 e3m2 e2m1".split()
 BLOCKS = "mxfp8 mxfp8-e5m2 mxfp6 mxfp6-e3m2 mxfp4 nvfp4".split()
-CASES = [  # dist, dtype, then other keys
+MAIN_CASES = [  # dist, dtype, then other keys
+    "bits u32", "uniform f32", "normal f32", "normal f64", "normal bf16", "normal e4m3fn",
+    "normal mxfp4", "normal bf16 round=stochastic", "normal:zeros=0.5 f32", "truncnormal f32",
+    "int:max=7 i32", "zipf:n=50000,s=1.1 i32", "permutation i32", "bits:compress=2,dedupe=2 u32",
+    "rope f32", "normal bf16 rotate=half", "normal f32 engine=philox", "normal f32 engine=ck",
+    "normal f32 engine=mrg32k3a",
+]
+CASES = [
     *(f"normal {dtype}" for dtype in FLOATS + BLOCKS),
     *(f"uniform {dtype}" for dtype in "f64 f32 bf16 e4m3fn e8m0 mxfp4".split()),
     *(f"int:max=7 {dtype}" for dtype in "i64 u64 i32 u32 i16 u16 i8 u8 int4 uint4 bf16".split()),
@@ -47,26 +53,29 @@ def recipe(case: str, elements: int) -> Dict[str, Any]:
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--gpu", action="store_true")
+    parser.add_argument("--all", action="store_true",
+                        help="every case, and the reference back end, to show any scalar code")
     args = parser.parse_args()
-    sizes = {"reference": 1 << 17, **dict.fromkeys(instruction_sets(), 1 << 22)}
+    cases, sizes = (CASES, {"reference": 1 << 17}) if args.all else (MAIN_CASES, {})
+    sizes.update(dict.fromkeys(instruction_sets(), 1 << 22))
     if args.gpu:
         sizes["gpu"] = 1 << 28
     columns: Dict[str, List[float]] = {}
     different: List[str] = []
     for device, elements in sizes.items():
-        recipes = [recipe(case, elements) for case in CASES]
+        recipes = [recipe(case, elements) for case in cases]
         results = rates(args.programs, device, 1, "time", recipes)
         columns[device] = [elements / result["fill_seconds"] / 1e9 for result in results]
         if device == "gpu":
             expected = rates(args.programs, "cpu", 0, "digest", recipes)
-            different = [case for case, ours, theirs in zip(CASES, results, expected)
+            different = [case for case, ours, theirs in zip(cases, results, expected)
                          if ours["digest"] != theirs["digest"]]
     print("| Billions of elements a second |", " | ".join(columns).replace("reference", "scalar"),
           "|\n|---|" + "--:|" * len(columns))
-    for case, *values in zip(CASES, *columns.values()):
+    for case, *values in zip(cases, *columns.values()):
         print(f"| `{case}` |", *(f"{x:.0f} |" if x >= 10 else f"{x:.2f} |" for x in values))
     if args.json:
-        args.json.write_text(json.dumps({"cases": CASES, "rates": columns}))
+        args.json.write_text(json.dumps({"cases": cases, "rates": columns}))
     if different:
         sys.exit(f"the GPU and the CPU differ on: {', '.join(different)}")
 

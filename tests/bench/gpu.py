@@ -2,6 +2,7 @@
 """Times libtgen on a GPU beside memset, cuRAND or rocRAND, PyTorch, JAX and a plain CK launch.
 
 Every side but JAX fills the same buffer, and is timed by events on one stream. It needs PyTorch.
+The targets are for an H100.
 """
 import ctypes
 import functools
@@ -234,9 +235,8 @@ def shard_rows(ours: Ours, out: torch.Tensor) -> Iterator[Row]:
     peer = gpu_seconds(out.view(torch.bfloat16)[:size // 2].normal_)
     yield Row("4096 of 32768 columns, slowest shard", "PyTorch", size,
               max(seconds(32768, 4096, first) for first in range(0, 32768, 4096)), peer, 1)
-    for first in (12296, 12001):  # across two tiles; not aligned to a thread's 8 elements
-        yield Row(f"4096 of 32768 columns, from {first}", "PyTorch", size,
-                  seconds(32768, 4096, first), peer, 1)
+    yield Row("4096 of 32768 columns, slowest position", "PyTorch", size,
+              max(seconds(32768, 4096, first) for first in range(8192, 16384, 349)), peer, 1)
     for columns, rate in [(512, 300), (128, 150)]:
         mean = statistics.mean(seconds(32768, columns, first) for first in range(0, 16384, 512))
         yield Row(f"{columns} of 32768 columns, mean", f"{rate} GB/s", size, mean,
