@@ -105,6 +105,15 @@ bool tgen_stretches_from_json(const json_t *list, int ndim, const uint64_t *shap
     return valid;
 }
 
+tgen_box tgen_box_of_block(const tgen_array *array, const uint64_t *start, const uint64_t *count) {
+    tgen_box box = {0};
+    for (int axis = 0; axis < array->ndim; axis++) {
+        box.start[axis] = start ? start[axis] : 0;
+        box.count[axis] = count ? count[axis] : array->shape[axis];
+    }
+    return box;
+}
+
 tgen_box tgen_box_of_element(const tgen_array *array, uint64_t element) {
     tgen_stretch stretch = tgen_stretch_whole(array->ndim, array->shape);
     tgen_box box = {0};

@@ -27,6 +27,9 @@ tgen_stretch tgen_stretch_of_box(int ndim, const tgen_box *box);
 
 uint64_t tgen_box_volume(int ndim, const tgen_box *box);
 
+/* A block as libtgen's callers give it: NULL stands for all of the array. */
+tgen_box tgen_box_of_block(const tgen_array *array, const uint64_t *start, const uint64_t *count);
+
 /* The box of one element, by its number in row-major order. */
 tgen_box tgen_box_of_element(const tgen_array *array, uint64_t element);
 

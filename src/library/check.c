@@ -1,6 +1,7 @@
 /* A caller's own block: its comparison with the recipe, and its digest. */
 #include "kernels/gpu/check.h"
 #include "base/size.h"
+#include "base/stretch.h"
 #include "library/compare.h"
 #include "library/device.h"
 
@@ -30,10 +31,7 @@ static tgen_status open_block(block *given, const uint64_t *start, const uint64_
     tgen_status status = tgen_check_block(array, start, count, err);
     if (status != TGEN_OK)
         return status;
-    for (int axis = 0; axis < array->ndim; axis++) {
-        given->box.start[axis] = start ? start[axis] : 0;
-        given->box.count[axis] = count ? count[axis] : array->shape[axis];
-    }
+    given->box = tgen_box_of_block(array, start, count);
     given->bytes = tgen_box_bytes(array, &given->box);
     if ((given->data ? size : 0) < given->bytes)
         return tgen_refuse(err, "the block has %" PRIu64 " bytes, and the buffer only %zu",

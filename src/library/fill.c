@@ -1,5 +1,6 @@
 /* From a block of an array to the spans that a back end runs. */
 #include "base/size.h"
+#include "base/stretch.h"
 #include "library/device.h"
 
 #include <inttypes.h>
@@ -86,7 +87,8 @@ static tgen_status fill_spans(tgen_context *context, const nest *block, destinat
     for (uint64_t done = 0; done < block->bytes && status == TGEN_OK; done += span_bytes) {
         tgen_span span = first;
         uint64_t index = done / span_bytes;
-        for (const level *l = block->levels + outer; l < block->levels + block->depth; l++) {
+        for (int depth = outer; depth < block->depth; depth++) {
+            const level *l = &block->levels[depth];
             span.global.first += index % l->count * l->global_stride;
             span.stored.first += index % l->count * l->stored_stride;
             index /= l->count;
@@ -146,11 +148,7 @@ static tgen_status fill(tgen_context *context, const tgen_array *array, const ui
         return tgen_refuse(err, "the block has %" PRIu64 " bytes, and the buffer only %zu",
                            block.bytes, to.out ? to.size : 0);
     if ((to.out || to.digest) && tgen_takes_two_passes(array)) {
-        tgen_box box = {0};
-        for (int axis = 0; axis < array->ndim; axis++) {
-            box.start[axis] = start ? start[axis] : 0;
-            box.count[axis] = count ? count[axis] : array->shape[axis];
-        }
+        tgen_box box = tgen_box_of_block(array, start, count);
         return fill_in_windows(context, array, &box, to, err);
     }
     status = tgen_context_load(context, array, TGEN_GOAL_STORED, err);
@@ -193,10 +191,7 @@ tgen_status tgen_fill_device_scaled(tgen_context *context, const tgen_array *cod
         return status;
     int last = codes->ndim - 1;
     uint64_t each = codes->whole[last] / codes[1].whole[last];
-    tgen_box box = {0};
-    memcpy(box.count, count ? count : codes->shape, (size_t)codes->ndim * sizeof *box.count);
-    if (start)
-        memcpy(box.start, start, (size_t)codes->ndim * sizeof *box.start);
+    tgen_box box = tgen_box_of_block(codes, start, count);
     if (box.start[last] % each != 0 || box.count[last] % each != 0)
         return tgen_refuse(err,
                            "a scale of %.200s serves %" PRIu64
