@@ -13,6 +13,7 @@ if(NOT TGEN_HDF5_PARALLEL)
                         "one or set HDF5_ROOT; -DTGEN_PROGRAM=OFF builds libtgen alone.")
 endif()
 pkg_check_modules(png REQUIRED IMPORTED_TARGET libpng)
+pkg_check_modules(archive REQUIRED IMPORTED_TARGET libarchive)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
 
@@ -20,7 +21,7 @@ add_library(tgen_program STATIC)
 tgen_add_folders(tgen_program src/parallel io/transport io/format io/output src/run src/single
                  src/dataset src/foreign src/info src/cli src/commands)
 target_link_libraries(tgen_program PUBLIC tgen_core MPI::MPI_C HDF5::HDF5 PkgConfig::png
-                      PkgConfig::zlib PkgConfig::isal Threads::Threads)
+                      PkgConfig::archive PkgConfig::zlib PkgConfig::isal Threads::Threads)
 
 add_executable(tgen-mpi src/main.c)
 target_link_libraries(tgen-mpi PRIVATE tgen_program)

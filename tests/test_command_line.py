@@ -21,7 +21,7 @@ def test_help_and_version(tgen):
     text = tgen("--help").stdout
     assert all(word in text for word in ("--dims", "--resume", "Examples:", "verify", "75"))
     own = tgen("verify", "--help").stdout
-    assert "--repair" in own and "--dims" not in own
+    assert "--repair" in own and "--resume" not in own
     assert re.match(r"tgen-mpi \d+\.\d+\.\d+\n", tgen("--version").stdout)
     assert (tgen("help").stdout, tgen("version").stdout) == (text, tgen("-V").stdout)
     assert tgen("--help", ranks=3).stdout == text

@@ -16,11 +16,13 @@ const tgen_command tgen_commands[] = {
      "  tgen-mpi --dims 1Mi,1Mi --dry-run --ranks 4096",
      tgen_generate},
     {"verify", "FILE", "Make a file's data again and compare every byte",
+     "recipe job set like format tensor rtol atol "
      "repair force written-by expect grid hint aggregate direct device threads slab isa json "
      "report quiet",
      "  srun tgen-mpi verify w.h5\n"
      "  srun tgen-mpi verify w.h5 --written-by report.json\n"
-     "  srun tgen-mpi verify w.h5 --repair",
+     "  srun tgen-mpi verify w.h5 --repair\n"
+     "  srun tgen-mpi verify theirs.safetensors --job attention --rtol 1e-2",
      tgen_verify},
     {"info", "FILE", "Show what a file or dataset holds, and the command that makes it again",
      "stats plot tensor as-job hint json quiet",

@@ -7,6 +7,7 @@
 #include "recipe/formats.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -27,6 +28,16 @@ static tgen_status read_text(const tgen_option *option, const char *text, void *
 static tgen_status read_count(const tgen_option *option, const char *text, void *field,
                               tgen_error *err) {
     return tgen_text_count(text, option->min, option->max, field, err);
+}
+
+static tgen_status read_tolerance(const tgen_option *option, const char *text, void *field,
+                                  tgen_error *err) {
+    (void)option;
+    tgen_number number;
+    if (!tgen_text_number(text, &number) || !(number.real >= 0) || isinf(number.real))
+        return tgen_refuse(err, "'%s' is not a finite number of 0 or more", text);
+    *(double *)field = number.real;
+    return TGEN_OK;
 }
 
 static tgen_status read_choice(const tgen_option *option, const char *text, void *field,
@@ -137,6 +148,9 @@ const tgen_option tgen_option_table[] = {
      "Show sizes, shards and free space, and make nothing"},
     {"ranks", 0, "N", INTO(ranks, read_count), "Plan a dry run for N ranks", 1, INT_MAX},
     {"repair", 0, NULL, INTO(repair, read_switch), "Rewrite what differs"},
+    {"rtol", 0, "R", INTO(rtol, read_tolerance),
+     "With a recipe, let each value be off by atol + R * |expected|"},
+    {"atol", 0, "A", INTO(atol, read_tolerance), "The same, by A + rtol * |expected|"},
     {"written-by", 0, "REPORT", INTO(written_by, read_text),
      "Name the rank, host and device that wrote bad data, from the writer's --report"},
     {"dir", 0, "DIR", INTO(dir, read_text),

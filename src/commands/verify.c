@@ -1,5 +1,6 @@
 /* Makes an output's data again from its recipe, compares every byte, and repairs if asked to. */
 #include "cli/commands.h"
+#include "commands/verify_foreign.h"
 #include "dataset/dataset.h"
 #include "run/compare.h"
 #include "run/report.h"
@@ -20,7 +21,7 @@ static tgen_status check(const tgen_verify_kind *kind, tgen_target *target, bool
         status = kind->compare(target, repairs ? tgen_run_speaks(run) : run->rank == 0, err);
     if (status != TGEN_OK)
         return status;
-    status = kind->trust_recipe(target, err);
+    status = kind->trust_recipe ? kind->trust_recipe(target, err) : TGEN_OK;
     if (status != TGEN_OK) {
         tgen_error cause = *err;
         return tgen_damaged(err, "%s, so the recipe was altered or this device computes wrongly%s",
@@ -65,8 +66,15 @@ tgen_status tgen_verify(tgen_run *run, tgen_error *err) {
         return tgen_refuse(err, "verify takes --force only with --repair");
     if (tgen_transport_check(path, err) != TGEN_OK)
         return TGEN_BAD_REQUEST;
-    const tgen_verify_kind *kind =
-        tgen_dataset_found(run, path) ? &tgen_dataset_verify : &tgen_single_verify;
+    const tgen_options *given = run->options;
+    bool has_recipe = given->job || given->like || json_object_size(given->flags);
+    if (!has_recipe && (given->rtol > 0 || given->atol > 0 || given->tensor || given->format ||
+                        json_object_size(given->params)))
+        return tgen_refuse(err, "--rtol, --atol, --tensor, --format and --set need a recipe: give "
+                                "--job, or --dims and the other flags");
+    const tgen_verify_kind *kind = has_recipe                      ? &tgen_foreign_verify
+                                   : tgen_dataset_found(run, path) ? &tgen_dataset_verify
+                                                                   : &tgen_single_verify;
     tgen_target *target = calloc(1, kind->size);
     tgen_status status = tgen_agree(run->comm, target ? TGEN_OK : tgen_no_memory(err), err);
     if (status == TGEN_OK) {

@@ -20,13 +20,13 @@ tgen_status tgen_contents_add_file(tgen_contents *contents, const char *path, tg
 tgen_status tgen_contents_add(tgen_contents *contents, const tgen_foreign_array *array,
                               tgen_error *err) {
     if (contents->count == TGEN_MAX_FOREIGN_ARRAYS)
-        return tgen_malformed(err, "it has more than %d arrays", TGEN_MAX_FOREIGN_ARRAYS);
+        return tgen_damaged(err, "it has more than %d arrays", TGEN_MAX_FOREIGN_ARRAYS);
     if (strlen(array->name) > TGEN_MAX_FOREIGN_NAME)
-        return tgen_malformed(err, "a name has more than %d bytes", TGEN_MAX_FOREIGN_NAME);
+        return tgen_damaged(err, "a name has more than %d bytes", TGEN_MAX_FOREIGN_NAME);
     const tgen_foreign_array *twin = tgen_contents_find(contents, array->name);
     if (twin)
-        return tgen_malformed(err, "'%s' is there twice, first in %s", array->name,
-                              contents->files[twin->file].path);
+        return tgen_damaged(err, "'%s' is there twice, first in %s", array->name,
+                            contents->files[twin->file].path);
     tgen_foreign_array *arrays = with_room(contents->arrays, contents->count, sizeof *arrays);
     if (!arrays)
         return tgen_no_memory(err);

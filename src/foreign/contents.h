@@ -22,6 +22,8 @@ typedef struct {
     size_t file;             /* an index into `files` */
     uint64_t offset, bytes;  /* in that file */
     bool big_endian, column_major;
+    bool is_raw;           /* the file tells neither type nor shape */
+    uint32_t opaque_bytes; /* of an element that has a size but no type, as numpy's void */
 } tgen_foreign_array;
 
 typedef struct {
@@ -57,5 +59,10 @@ tgen_status tgen_contents_add(tgen_contents *contents, const tgen_foreign_array 
 /* Each reads the header of the file that was added last. */
 tgen_status tgen_contents_read_safetensors(tgen_contents *contents, tgen_input *input,
                                            tgen_error *err);
+tgen_status tgen_contents_read_npy(tgen_contents *contents, tgen_input *input, const char *name,
+                                   tgen_error *err);
+
+/* The type that numpy spells so, after the mark of its byte order: "f4". NULL if we have none. */
+const tgen_dtype *tgen_dtype_of_numpy(const char *code);
 
 #endif

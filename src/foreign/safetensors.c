@@ -55,8 +55,8 @@ static tgen_status add_array(tgen_contents *contents, const placed *one, uint64_
     const json_t *dims = json_object_get(one->entry, "shape");
     const char *type = json_string_value(json_object_get(one->entry, "dtype"));
     if (!type || !read_counts(dims, shape, TGEN_MAX_AXES))
-        return tgen_malformed(err, "'%s' needs a dtype, and a shape of at most %d counts",
-                              one->name, TGEN_MAX_AXES);
+        return tgen_damaged(err, "'%s' needs a dtype, and a shape of at most %d counts", one->name,
+                            TGEN_MAX_AXES);
     tgen_foreign_array array = {.name = (char *)one->name,
                                 .dtype = dtype_of(type),
                                 .ndim = (int)json_array_size(dims),
@@ -65,9 +65,8 @@ static tgen_status add_array(tgen_contents *contents, const placed *one, uint64_
                                 .bytes = one->range[1] - one->range[0]};
     snprintf(array.type, sizeof array.type, "%s", type);
     if (array.dtype && !fills_its_bytes(&array))
-        return tgen_malformed(err,
-                              "'%s' has %" PRIu64 " bytes, which do not fit its shape and type",
-                              one->name, array.bytes);
+        return tgen_damaged(err, "'%s' has %" PRIu64 " bytes, which do not fit its shape and type",
+                            one->name, array.bytes);
     return tgen_contents_add(contents, &array, err);
 }
 
@@ -87,15 +86,15 @@ static tgen_status add_arrays(tgen_contents *contents, json_t *header, uint64_t 
         const json_t *range = json_object_get(entry, "data_offsets");
         if (json_array_size(range) != 2 || !read_counts(range, one->range, 2) ||
             one->range[0] > one->range[1])
-            status = tgen_malformed(err, "'%s' needs two ascending data_offsets", name);
+            status = tgen_damaged(err, "'%s' needs two ascending data_offsets", name);
     }
     qsort(list, count, sizeof *list, by_range);
     uint64_t end = 0;
     for (size_t i = 0; i < count && status == TGEN_OK; end = list[i++].range[1])
         status = list[i].range[0] == end
                      ? add_array(contents, &list[i], data_start, err)
-                     : tgen_malformed(err, "'%s' %s the array before it", list[i].name,
-                                      list[i].range[0] < end ? "overlaps" : "leaves a gap after");
+                     : tgen_damaged(err, "'%s' %s the array before it", list[i].name,
+                                    list[i].range[0] < end ? "overlaps" : "leaves a gap after");
     contents->files[contents->file_count - 1].end = data_start + end;
     free(list);
     return status;
@@ -104,18 +103,17 @@ static tgen_status add_arrays(tgen_contents *contents, json_t *header, uint64_t 
 tgen_status tgen_contents_read_safetensors(tgen_contents *contents, tgen_input *input,
                                            tgen_error *err) {
     if (memcmp(input->head, "version https://", TGEN_INPUT_HEAD) == 0)
-        return tgen_malformed(err, "it is a Git LFS pointer, not the file itself");
+        return tgen_damaged(err, "it is a Git LFS pointer, not the file itself");
     uint64_t length = 0;
     tgen_status status = tgen_input_read(input, 0, &length, LENGTH_BYTES, err);
     length = le64toh(length);
     if (status != TGEN_OK)
         return status;
     if (length > TGEN_MAX_FOREIGN_HEADER)
-        return tgen_malformed(err, "its header claims %" PRIu64 " bytes; the limit is %d", length,
-                              TGEN_MAX_FOREIGN_HEADER);
+        return tgen_damaged(err, "its header claims %" PRIu64 " bytes; the limit is %d", length,
+                            TGEN_MAX_FOREIGN_HEADER);
     if (length > input->size - LENGTH_BYTES)
-        return tgen_malformed(err, "it is cut short within its header of %" PRIu64 " bytes",
-                              length);
+        return tgen_damaged(err, "it is cut short within its header of %" PRIu64 " bytes", length);
     char *text = malloc(length + 1);
     status = text ? tgen_input_read(input, LENGTH_BYTES, text, length, err) : tgen_no_memory(err);
     json_error_t problem;
@@ -126,7 +124,7 @@ tgen_status tgen_contents_read_safetensors(tgen_contents *contents, tgen_input *
         return status;
     status = json_is_object(header)
                  ? add_arrays(contents, header, LENGTH_BYTES + length, err)
-                 : tgen_malformed(err, "%s", header ? "it is not a JSON object" : problem.text);
+                 : tgen_damaged(err, "%s", header ? "it is not a JSON object" : problem.text);
     if (status == TGEN_DATA_DIFFER)
         tgen_error_prefix(err, "its header is damaged");
     json_decref(header);

@@ -1,13 +1,10 @@
 /* Which safetensors files make up a checkpoint: one, those that an index names, or a folder's. */
 #include "foreign/contents.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 static bool ends_with(const char *text, const char *end) {
     size_t length = strlen(text);
@@ -17,7 +14,7 @@ static bool ends_with(const char *text, const char *end) {
 /* Opens the file `name` in the folder that `path` begins with. */
 static tgen_status open_in(const tgen_contents *contents, const char *path, const char *name,
                            char **full, tgen_input *input, tgen_error *err) {
-    *input = (tgen_input){.fd = -1};
+    *input = (tgen_input){0};
     size_t length = contents->folder_length;
     if (asprintf(full, "%.*s%s", (int)length, path, name) < 0) {
         *full = NULL;
@@ -59,25 +56,25 @@ static int by_name(const void *a, const void *b) {
 
 static tgen_status parse_index(tgen_input *input, json_t **index, tgen_error *err) {
     if (input->size > TGEN_MAX_FOREIGN_HEADER)
-        return tgen_malformed(err, "an index must be a file of at most %d bytes",
-                              TGEN_MAX_FOREIGN_HEADER);
+        return tgen_damaged(err, "an index must be a file of at most %d bytes",
+                            TGEN_MAX_FOREIGN_HEADER);
     size_t mark = memcmp(input->head, "\xef\xbb\xbf", 3) == 0 ? 3 : 0, size = input->size - mark;
     char *text = malloc(size + 1);
     tgen_status status = text ? tgen_input_read(input, mark, text, size, err) : tgen_no_memory(err);
     json_error_t problem;
     if (status == TGEN_OK && !(*index = json_loadb(text, size, JSON_REJECT_DUPLICATES, &problem)))
-        status = tgen_malformed(err, "line %d: %s", problem.line, problem.text);
+        status = tgen_damaged(err, "line %d: %s", problem.line, problem.text);
     free(text);
     json_t *map = json_object_get(*index, "weight_map"), *file;
     if (status == TGEN_OK && json_object_size(map) == 0)
-        status = tgen_malformed(err, "it has no weight_map that names a tensor");
+        status = tgen_damaged(err, "it has no weight_map that names a tensor");
     const char *name;
     json_object_foreach (map, name, file) {
         if (!json_is_string(file))
-            return tgen_malformed(err, "it gives '%s' no file", name);
+            return tgen_damaged(err, "it gives '%s' no file", name);
         if (!stays_inside(json_string_value(file)))
-            return tgen_malformed(err, "it puts '%s' in '%s', which is outside its folder", name,
-                                  json_string_value(file));
+            return tgen_damaged(err, "it puts '%s' in '%s', which is outside its folder", name,
+                                json_string_value(file));
     }
     return status;
 }
@@ -101,8 +98,8 @@ static tgen_status add_mapped(tgen_contents *contents, const char *index_path, j
         const tgen_foreign_array *array = tgen_contents_find(contents, name);
         if (!array || strcmp(contents->files[array->file].path + contents->folder_length,
                              json_string_value(file)) != 0)
-            return tgen_malformed(err, "%s: it puts '%s' in %s, which lacks it", index_path, name,
-                                  json_string_value(file));
+            return tgen_damaged(err, "%s: it puts '%s' in %s, which lacks it", index_path, name,
+                                json_string_value(file));
     }
     return status;
 }
@@ -125,51 +122,41 @@ static tgen_status add_index(tgen_contents *contents, const char *path, const ch
     return status;
 }
 
-static int is_wanted(const struct dirent *entry) {
-    return entry->d_name[0] != '.' && (ends_with(entry->d_name, ".safetensors") ||
-                                       ends_with(entry->d_name, ".safetensors.index.json"));
-}
-
 /* `folder` ends in a slash. */
 static tgen_status add_folder(tgen_contents *contents, const char *folder, tgen_error *err) {
-    struct dirent **entries;
-    int count = scandir(folder, &entries, is_wanted, alphasort), indexes = 0;
-    if (count < 0)
-        return tgen_refuse(err, "%s: cannot list it: %s", folder, strerror(errno));
+    json_t *names, *entry;
+    tgen_status status = tgen_input_list(folder, 0, &names, err);
     const char *single = NULL, *index = NULL;
-    for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
+    size_t i, indexes = 0;
+    json_array_foreach (names, i, entry) {
+        const char *name = json_string_value(entry);
         if (strcmp(name, "model.safetensors") == 0)
             single = name;
-        if (ends_with(name, ".json")) {
+        if (ends_with(name, ".safetensors.index.json")) {
             index = name;
             indexes++;
         }
     }
-    tgen_status status = TGEN_OK;
-    if (count == 0)
-        status = tgen_refuse(err, "%s has no safetensors file", folder);
-    else if (single)
+    if (status == TGEN_OK && single)
         status = add_shard(contents, folder, single, err);
-    else if (indexes > 1)
+    else if (status == TGEN_OK && indexes > 1)
         status =
-            tgen_refuse(err, "%s has %d indexes; name one, such as %s", folder, indexes, index);
-    else if (index)
+            tgen_refuse(err, "%s has %zu indexes; name one, such as %s", folder, indexes, index);
+    else if (status == TGEN_OK && index)
         status = add_index(contents, folder, index, err);
-    for (int i = 0; i < count; i++) {
-        if (status == TGEN_OK && !single && !index)
-            status = add_shard(contents, folder, entries[i]->d_name, err);
-        free(entries[i]);
-    }
-    free((void *)entries);
+    json_array_foreach (single || index ? NULL : names, i, entry)
+        if (status == TGEN_OK && ends_with(json_string_value(entry), ".safetensors"))
+            status = add_shard(contents, folder, json_string_value(entry), err);
+    if (status == TGEN_OK && contents->file_count == 0)
+        status = tgen_refuse(err, "%s has no safetensors file", folder);
+    json_decref(names);
     return status;
 }
 
 tgen_status tgen_contents_of_safetensors(tgen_contents *contents, const char *path,
                                          tgen_error *err) {
     *contents = (tgen_contents){0};
-    struct stat facts;
-    if (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode)) {
+    if (tgen_input_is_folder(path)) {
         char *folder;
         if (asprintf(&folder, "%s%s", path, ends_with(path, "/") ? "" : "/") < 0)
             return tgen_no_memory(err);

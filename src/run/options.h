@@ -37,6 +37,7 @@ typedef struct tgen_options {
     const char *isa;
 
     bool repair;
+    double rtol, atol;
     const char *written_by;
     const char *dir;
 

@@ -53,8 +53,8 @@ typedef struct {
     tgen_status (*open)(tgen_target *target, tgen_error *err);
     /* Succeeds whatever it finds, and tells of that if `prints`. */
     tgen_status (*compare)(tgen_target *target, bool prints, tgen_error *err);
-    /* Damage to the data leaves the stored digest right. This fails when both differ from what the
-     * recipe gives: the data may then be the only good copy. */
+    /* Optional. Damage to the data leaves the stored digest right. This fails when both differ from
+     * what the recipe gives: the data may then be the only good copy. */
     tgen_status (*trust_recipe)(tgen_target *target, tgen_error *err);
     /* TGEN_DATA_DIFFER with what is wrong, if anything is. */
     tgen_status (*judge)(tgen_target *target, tgen_error *err);

@@ -1,10 +1,12 @@
 """Writes a fuzzer's first inputs, from the project's own jobs and files: seeds.py TARGET FOLDER."""
+import io
 import json
 import re
 import sys
 from pathlib import Path
 from typing import Any, Dict, Iterator, List, Union
 
+import numpy
 import yaml  # type: ignore[import]
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -78,7 +80,21 @@ def file() -> Inputs:
     yield from ((GOLDEN / name).read_bytes() for name in ("v1.safetensors", "v1.npz"))
 
 
+def foreign() -> Inputs:
+    yield from file()
+    yield '{"metadata": {}, "weight_map": {"a": "shard"}}'
+    arrays = [numpy.ones((2, 3), ">f4", "F"), numpy.zeros(2, [("a", "u1", 2)]), numpy.array(True)]
+    for array in arrays:
+        buffer = io.BytesIO()
+        numpy.save(buffer, array)
+        yield buffer.getvalue()
+    buffer = io.BytesIO()
+    numpy.savez_compressed(buffer, *arrays)
+    yield buffer.getvalue()
+
+
 if __name__ == "__main__":
-    targets = {make.__name__: make for make in (dims, dist, job, recipe, config, header, file)}
+    makers = (dims, dist, job, recipe, config, header, file, foreign)
+    targets = {make.__name__: make for make in makers}
     for number, seed in enumerate(targets[sys.argv[1]]()):
         Path(sys.argv[2], str(number)).write_bytes(seed.encode() if isinstance(seed, str) else seed)

@@ -1,0 +1,218 @@
+/* Any HDF5 file, on any transport. Data is read in the file's own type. */
+#include "base/size.h"
+#include "foreign/source.h"
+#include "io/format/hdf5_support.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    hid_t root, access, dataset, type;
+    const tgen_foreign_array *array; /* which `dataset` is */
+    tgen_status status;              /* of the listing */
+    tgen_error *err;
+} handles;
+
+static herr_t refuse_link(const char *parent_file, const char *parent_group, const char *child_file,
+                          const char *child, unsigned *flags, hid_t list, void *unused) {
+    (void)parent_file, (void)parent_group, (void)child_file, (void)child;
+    (void)flags, (void)list, (void)unused;
+    return -1;
+}
+
+static const tgen_dtype *float_of(hid_t type) {
+    size_t sign, exponent_at, exponent, mantissa_at, mantissa;
+    if (H5Tget_fields(type, &sign, &exponent_at, &exponent, &mantissa_at, &mantissa) < 0 ||
+        mantissa_at != 0 || exponent_at != mantissa || sign != exponent + mantissa)
+        return NULL;
+    for (const tgen_dtype *row = tgen_dtypes; row < tgen_dtypes + tgen_dtype_count; row++)
+        if (row->kind == TGEN_KIND_FLOAT && row->codes == TGEN_CODES_IEEE &&
+            (size_t)row->exponent_bits == exponent && (size_t)row->mantissa_bits == mantissa &&
+            (size_t)row->bias == H5Tget_ebias(type) && (size_t)row->bits == 8 * H5Tget_size(type))
+            return row;
+    return NULL;
+}
+
+/* h5py's complex numbers are two floats of one type. */
+static bool is_complex(hid_t type) {
+    if (H5Tget_nmembers(type) != 2)
+        return false;
+    hid_t real = H5Tget_member_type(type, 0), imaginary = H5Tget_member_type(type, 1);
+    bool is = H5Tget_class(real) == H5T_FLOAT && float_of(real) && H5Tequal(real, imaginary) > 0 &&
+              H5Tget_member_offset(type, 0) == 0 && H5Tget_size(type) == 2 * H5Tget_size(real);
+    H5Tclose(real);
+    H5Tclose(imaginary);
+    return is;
+}
+
+static void read_type(hid_t type, tgen_foreign_array *array) {
+    H5T_class_t class = H5Tget_class(type);
+    size_t size = H5Tget_size(type);
+    const char *kind = class == H5T_INTEGER ? (H5Tget_sign(type) == H5T_SGN_NONE ? "u" : "i")
+                       : class == H5T_ENUM && H5Tget_nmembers(type) == 2 ? "b"
+                       : class == H5T_COMPOUND && is_complex(type)       ? "c"
+                                                                         : NULL;
+    snprintf(array->type, sizeof array->type, "%s%zu", kind ? kind : "", size);
+    array->dtype = class == H5T_FLOAT ? float_of(type) : tgen_dtype_of_numpy(array->type);
+    if (!array->dtype)
+        snprintf(array->type, sizeof array->type, "of HDF5's class %d", (int)class);
+    if (class == H5T_OPAQUE && size <= 2)
+        array->opaque_bytes = (uint32_t)size;
+    array->big_endian = array->dtype && H5Tget_order(type) == H5T_ORDER_BE;
+}
+
+static herr_t add_link(hid_t root, const char *name, const H5L_info_t *link, void *context) {
+    tgen_source *source = context;
+    handles *open = source->state;
+    /* A soft link may lead nowhere, which is no fault of the file. */
+    hid_t object = -1;
+    H5E_BEGIN_TRY { object = H5Oopen(root, name, open->access); }
+    H5E_END_TRY
+    if (object < 0 && link->type == H5L_TYPE_HARD)
+        open->status = tgen_damaged(open->err, "its object '%s' is damaged", name);
+    if (object >= 0 && H5Iget_type(object) == H5I_DATASET) {
+        hid_t space = H5Dget_space(object), type = H5Dget_type(object);
+        hsize_t dims[H5S_MAX_RANK] = {0};
+        uint64_t shape[H5S_MAX_RANK];
+        tgen_foreign_array array = {.name = (char *)name, .shape = shape};
+        array.ndim = H5Sget_simple_extent_type(space) == H5S_NULL
+                         ? 1
+                         : H5Sget_simple_extent_dims(space, dims, NULL);
+        for (int axis = 0; axis < array.ndim; axis++)
+            shape[axis] = dims[axis];
+        read_type(type, &array);
+        H5Tclose(type);
+        H5Sclose(space);
+        if (tgen_hdf5_ok())
+            open->status = tgen_contents_add(&source->contents, &array, open->err);
+    }
+    if (object >= 0)
+        H5Oclose(object);
+    return open->status != TGEN_OK || !tgen_hdf5_ok();
+}
+
+static tgen_status open_hdf5(tgen_source *source, tgen_error *err) {
+    tgen_status status = source->writable ? tgen_source_open_output(source, err) : TGEN_OK;
+    if (status != TGEN_OK)
+        return status;
+    handles *open = source->state = calloc(1, sizeof *open);
+    if (!open)
+        return tgen_no_memory(err);
+    tgen_hdf5_watch();
+    *open = (handles){.access = H5Pcreate(H5P_DATASET_ACCESS), .err = err};
+    H5Pset_elink_cb(open->access, refuse_link, NULL);
+    hid_t access = H5Pcreate(H5P_FILE_ACCESS);
+    tgen_hdf5_use_handle(access, source->writable ? &source->output : &source->input.file, NULL);
+    open->root = H5Fopen(source->path, source->writable ? H5F_ACC_RDWR : H5F_ACC_RDONLY, access);
+    H5Pclose(access);
+    if (tgen_hdf5_ok() && tgen_hdf5_end() > source->input.size)
+        return tgen_damaged(err, "it is cut short: it has %" PRIu64 " bytes, not %" PRIu64,
+                            source->input.size, tgen_hdf5_end());
+    H5Lvisit(open->root, H5_INDEX_NAME, H5_ITER_INC, add_link, source);
+    return open->status != TGEN_OK
+               ? open->status
+               : tgen_hdf5_outcome(TGEN_DATA_DIFFER, "it is damaged, cut short or not HDF5", err);
+}
+
+static void leave_dataset(handles *open) {
+    if (open->array) {
+        H5Tclose(open->type);
+        H5Dclose(open->dataset);
+    }
+    open->array = NULL;
+}
+
+/* It comes before the pieces of an array, and opens its dataset. */
+static tgen_status chunks_of(tgen_source *source, const tgen_foreign_array *array, uint64_t *chunks,
+                             tgen_error *err) {
+    enum { LARGE_CHUNK = 1 << 24 }; /* elements */
+    handles *open = source->state;
+    tgen_hdf5_watch();
+    leave_dataset(open);
+    open->array = array;
+    open->dataset = H5Dopen2(open->root, array->name, open->access);
+    open->type = H5Dget_type(open->dataset);
+    hid_t list = H5Dget_create_plist(open->dataset);
+    H5D_layout_t layout = H5Pget_layout(list);
+    bool is_elsewhere = layout == H5D_VIRTUAL || H5Pget_external_count(list) > 0;
+    hsize_t along[H5S_MAX_RANK];
+    double elements = 1;
+    int ndim = layout == H5D_CHUNKED ? H5Pget_chunk(list, H5S_MAX_RANK, along) : 0;
+    for (int axis = 0; axis < ndim; axis++)
+        elements *= (double)along[axis];
+    /* Part of a large chunk can be read by itself, unless it is compressed. */
+    if (ndim == array->ndim && (elements < LARGE_CHUNK || H5Pget_nfilters(list) > 0))
+        for (int axis = 0; axis < ndim; axis++)
+            chunks[axis] = tgen_max(along[axis], 1);
+    tgen_status status = TGEN_OK;
+    for (int i = 0; status == TGEN_OK && i < H5Pget_nfilters(list); i++) {
+        char name[32] = "";
+        H5Z_filter_t filter =
+            H5Pget_filter2(list, (unsigned)i, NULL, NULL, NULL, sizeof name - 1, name, NULL);
+        H5E_BEGIN_TRY {
+            if (H5Zfilter_avail(filter) <= 0)
+                status = tgen_refuse(err, "'%s' needs the filter %d %s, and no plug-in is loaded",
+                                     array->name, filter, name);
+        }
+        H5E_END_TRY
+    }
+    H5Pclose(list);
+    if (is_elsewhere)
+        return tgen_refuse(err, "the data of '%s' lies in other files", array->name);
+    return status == TGEN_OK ? tgen_hdf5_outcome(TGEN_DATA_DIFFER, array->name, err) : status;
+}
+
+/* Writes `from`, or else reads into `to`. */
+static tgen_status transfer(const handles *open, const tgen_piece *piece, void *to,
+                            const void *from, tgen_error *err) {
+    hsize_t start[TGEN_MAX_AXES], count[TGEN_MAX_AXES];
+    int ndim = piece->array->ndim;
+    for (int axis = 0; axis < ndim; axis++) {
+        start[axis] = piece->box.start[axis];
+        count[axis] = piece->box.count[axis];
+    }
+    tgen_hdf5_watch();
+    hid_t memory = H5Screate_simple(ndim, count, NULL), space = H5Dget_space(open->dataset);
+    if (ndim > 0)
+        H5Sselect_hyperslab(space, H5S_SELECT_SET, start, NULL, count, NULL);
+    if (from)
+        H5Dwrite(open->dataset, open->type, memory, space, H5P_DEFAULT, from);
+    else
+        H5Dread(open->dataset, open->type, memory, space, H5P_DEFAULT, to);
+    H5Sclose(space);
+    H5Sclose(memory);
+    return tgen_hdf5_outcome(from ? TGEN_SYSTEM_FAILED : TGEN_DATA_DIFFER, piece->array->name, err);
+}
+
+/* The library leaves the buffer alone where nothing was written and there is no fill value. */
+static tgen_status read_hdf5(tgen_source *source, const tgen_piece *piece, void *bytes,
+                             tgen_error *err) {
+    memset(bytes, 0, piece->size);
+    return transfer(source->state, piece, bytes, NULL, err);
+}
+
+static tgen_status write_hdf5(tgen_source *source, const tgen_piece *piece, const void *bytes,
+                              tgen_error *err) {
+    return transfer(source->state, piece, NULL, bytes, err);
+}
+
+static tgen_status close_hdf5(tgen_source *source, tgen_error *err) {
+    handles *open = source->state;
+    tgen_hdf5_watch();
+    leave_dataset(open);
+    H5Pclose(open->access);
+    H5Fclose(open->root);
+    free(open);
+    return source->writable ? tgen_hdf5_outcome(TGEN_SYSTEM_FAILED, "cannot write it", err)
+                            : TGEN_OK;
+}
+
+const tgen_source_format tgen_foreign_hdf5 = {.name = "hdf5",
+                                              .extensions = " h5 hdf5 hdf he5 ",
+                                              .open = open_hdf5,
+                                              .read = read_hdf5,
+                                              .write = write_hdf5,
+                                              .chunks = chunks_of,
+                                              .close = close_hdf5,
+                                              .one_writer = true};
