@@ -22,6 +22,7 @@ tgen_add_folders(tgen_program src/parallel io/transport io/format io/output src/
                  src/dataset src/foreign src/info src/cli src/commands)
 target_link_libraries(tgen_program PUBLIC tgen_core MPI::MPI_C HDF5::HDF5 PkgConfig::png
                       PkgConfig::archive PkgConfig::zlib PkgConfig::isal Threads::Threads)
+include(${CMAKE_CURRENT_LIST_DIR}/s3.cmake)
 
 add_executable(tgen-mpi src/main.c)
 target_link_libraries(tgen-mpi PRIVATE tgen_program)

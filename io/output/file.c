@@ -3,6 +3,7 @@
 #include "io/output/file.h"
 
 #include "io/output/blocks.h"
+#include "io/output/drafts.h"
 #include "io/output/image.h"
 #include "io/output/render.h"
 #include "io/output/sidecar.h"
@@ -227,6 +228,8 @@ tgen_status tgen_file_create(tgen_file *file, tgen_error *err) {
     if (status != TGEN_OK)
         return status;
     file->mode = TGEN_WRITE;
+    if (tgen_file_has_drafts(file))
+        return tgen_drafts_begin(file, err);
     status = leads(file) ? create_on_storage(file, err) : TGEN_OK;
     status = file->image_in_memory ? tgen_agree(file->comm, status, err) : join(file, status, err);
     return status == TGEN_OK ? open_for_library(file, TGEN_WRITE, err) : status;
@@ -265,13 +268,10 @@ static tgen_status check_storage(tgen_file *file, tgen_error *err) {
 }
 
 tgen_status tgen_file_attach(tgen_file *file, tgen_mode mode, tgen_error *err) {
-    tgen_status status = TGEN_OK;
-    if (mode == TGEN_WRITE && !can(file, TGEN_CAN_REWRITE))
-        status = tgen_file_imagine(file, err); /* what is not sealed cannot be read */
-    if (status != TGEN_OK)
-        return status;
     file->mode = mode;
-    status = leads(file) ? check_storage(file, err) : TGEN_OK;
+    if (mode == TGEN_WRITE && tgen_file_has_drafts(file))
+        return tgen_file_imagine(file, err); /* a draft cannot be read */
+    tgen_status status = leads(file) ? check_storage(file, err) : TGEN_OK;
     status = file->image_in_memory ? tgen_agree(file->comm, status, err) : join(file, status, err);
     if (status == TGEN_OK && tgen_ranks(file->comm) > 1) {
         MPI_Bcast(file->record.digests, (int)file->record.digest_count, MPI_UINT64_T, 0,
@@ -284,8 +284,7 @@ tgen_status tgen_file_attach(tgen_file *file, tgen_mode mode, tgen_error *err) {
 static tgen_status restore_part(tgen_file *file, size_t part, tgen_error *err) {
     uint64_t size = file->layout.parts[part].size;
     tgen_handle *open = &file->ports[0].handle, made = {0};
-    tgen_status status =
-        can(file, TGEN_CAN_REWRITE) ? tgen_file_select(file, 0, part, err) : TGEN_DATA_DIFFER;
+    tgen_status status = tgen_file_select(file, 0, part, err);
     if (status == TGEN_DATA_DIFFER)
         return tgen_file_blame(
             file, close_new(&made, true, create_part(file, part, size, &made, err), err), err);
@@ -299,13 +298,17 @@ tgen_status tgen_file_reopen(tgen_file *file, tgen_error *err) {
     tgen_status status = tgen_file_rest(file, err);
     file->mode = TGEN_WRITE;
     file->tolerant = false;
+    if (tgen_file_has_drafts(file)) {
+        status = tgen_agree(file->comm, status, err);
+        if (status == TGEN_OK && library_of(file))
+            status = tgen_image_copy(file, err);
+        return status == TGEN_OK ? tgen_drafts_begin(file, err) : status;
+    }
     for (size_t i = 0; leads(file) && i < file->layout.part_count && status == TGEN_OK; i++)
         status = restore_part(file, i, err);
     if (status == TGEN_OK)
         status = tgen_file_sync(file, err);
     status = tgen_agree(file->comm, status == TGEN_OK ? tgen_file_rest(file, err) : status, err);
-    if (status == TGEN_OK && library_of(file) && !can(file, TGEN_CAN_REWRITE))
-        return tgen_image_copy(file, err);
     return status == TGEN_OK ? open_for_library(file, TGEN_WRITE, err) : status;
 }
 
@@ -362,9 +365,10 @@ void tgen_file_close(tgen_file *file) {
     tgen_record_free(&file->record);
     tgen_recipe_free(file->recipe);
     json_decref(file->hints_taken);
+    json_decref(file->drafts);
     free(file->shown_path);
     file->recipe = NULL;
-    file->hints_taken = NULL;
+    file->hints_taken = file->drafts = NULL;
     file->shown_path = NULL;
     file->image_in_memory = false;
 }

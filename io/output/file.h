@@ -49,6 +49,7 @@ typedef struct {
     uint64_t unit, shard_unit; /* that slabs and shards begin on: whole pages, and more */
     tgen_error misfit;         /* empty unless `tolerant` has let something pass */
     json_t *hints_taken;
+    json_t *drafts; /* their names, by part; see drafts.h. The caller sets them to resume */
 
     tgen_mode mode; /* of the ports */
     tgen_port ports[TGEN_MAX_WORKERS];

@@ -59,7 +59,8 @@ tgen_status tgen_file_select(tgen_file *file, int worker, size_t part, tgen_erro
                         {.mode = file->mode,
                          .size = file->layout.parts[part].size,
                          .unit = file->unit,
-                         .uncached = file->route.uncached}};
+                         .uncached = file->route.uncached,
+                         .draft = json_string_value(json_array_get(file->drafts, part))}};
     status = tgen_handle_open(
         &port->handle, file->route.transport,
         file->part_paths ? file->part_paths[part] : tgen_file_part_path(file, part).text, err);

@@ -1,5 +1,6 @@
 #include "io/output/publish.h"
 
+#include "io/output/drafts.h"
 #include "io/output/sidecar.h"
 #include "io/transport/posix.h"
 
@@ -183,14 +184,12 @@ static tgen_status swap_in(const char *partial, const char *final, tgen_error *e
 
 /* The parts appear one by one, under a record that says "unfinished". */
 tgen_status tgen_output_seal(tgen_file *file, tgen_error *err) {
-    const tgen_transport *transport = file->route.transport;
     bool has_sidecar = tgen_output_has_sidecar(&file->layout.output);
     file->record.complete = false;
     tgen_status status = has_sidecar ? tgen_sidecar_store(file, err) : TGEN_OK;
     file->record.complete = true;
-    for (size_t i = 0; i < file->layout.part_count && status == TGEN_OK; i++)
-        status =
-            transport->seal(tgen_file_part_path(file, i).text, file->layout.parts[i].size, err);
+    if (status == TGEN_OK)
+        status = tgen_drafts_seal(file, err);
     return status == TGEN_OK && has_sidecar ? tgen_sidecar_store(file, err) : status;
 }
 

@@ -7,6 +7,7 @@
 #define TGEN_IO_TRANSPORT_TRANSPORT_H
 
 #include "base/error.h"
+#include "base/ranges.h"
 
 #include <stdbool.h>
 
@@ -47,6 +48,7 @@ typedef struct {
     uint64_t size; /* to create or write: of the whole file. `open` sets it for any that it finds */
     uint64_t unit; /* without TGEN_CAN_REWRITE, writes are whole multiples of it, or end the file */
     bool uncached; /* nothing is read from the page cache, or left there after a sync */
+    const char *draft; /* to write, where there is `begin`: what that gave */
 
     int fd;
     void *state; /* the transport's own */
@@ -66,6 +68,8 @@ struct tgen_transport {
     unsigned can;
     int in_flight; /* reads or writes that a rank should have going at once */
 
+    /* Optional. Refuses a path that can name nothing. */
+    tgen_status (*check)(const char *path, tgen_error *err);
     /* Optional. The least that can be written at a time to a file of this size: whole pages. */
     uint64_t (*unit)(uint64_t size);
 
@@ -97,18 +101,27 @@ struct tgen_transport {
     tgen_status (*move)(const char *from, const char *to, tgen_error *err);
     tgen_status (*make_folder)(const char *path, tgen_error *err);
 
-    /* Without TGEN_CAN_REWRITE, for one rank. `seal` gives the written file its name at once, and
-     * fails unless all `size` bytes are there. `abandon` drops any file that is not sealed. */
-    tgen_status (*seal)(const char *path, uint64_t size, tgen_error *err);
+    /* Without TGEN_CAN_REWRITE or TGEN_IS_STREAM, this takes the place of TGEN_CREATE. It drops any
+     * draft of the path, and begins one. Any process can write to that by its name; caller frees.
+     */
+    tgen_status (*begin)(const char *path, uint64_t size, char **draft, tgen_error *err);
+    /* Takes whole units from the same place in the sealed file, as far as it can do that cheaply.
+     */
+    tgen_status (*keep)(tgen_handle *handle, tgen_range range, tgen_error *err);
+    /* Adds what the draft lacks. One that is gone is TGEN_DATA_DIFFER. */
+    tgen_status (*find_gaps)(tgen_handle *handle, tgen_ranges *gaps, tgen_error *err);
+    /* Makes the draft the file, at once. It fails if there is a gap. */
+    tgen_status (*seal)(tgen_handle *handle, tgen_error *err);
+    /* Drops any draft of the path. */
     tgen_status (*abandon)(const char *path, tgen_error *err);
 };
 
-extern const tgen_transport tgen_posix, tgen_direct, tgen_pipe;
+extern const tgen_transport tgen_posix, tgen_direct, tgen_pipe, tgen_s3;
 
 /* By the path alone: "-" is a pipe, a scheme has its own, and the rest are POSIX's. */
 const tgen_transport *tgen_transport_of(const char *path);
 
-/* Refuses a path with a scheme that this build has no transport for. */
+/* Refuses what its transport does, and a scheme that this build has no transport for. */
 tgen_status tgen_transport_check(const char *path, tgen_error *err);
 
 #endif

@@ -4,7 +4,11 @@
 #include <string.h>
 #include <strings.h>
 
-static const tgen_transport *const transports[] = {&tgen_posix, &tgen_direct, &tgen_pipe, NULL};
+static const tgen_transport *const transports[] = {&tgen_posix, &tgen_direct, &tgen_pipe,
+#ifdef TGEN_S3
+                                                   &tgen_s3,
+#endif
+                                                   NULL};
 
 const tgen_transport *tgen_transport_of(const char *path) {
     for (size_t i = 0; transports[i]; i++) {
@@ -16,9 +20,12 @@ const tgen_transport *tgen_transport_of(const char *path) {
 }
 
 tgen_status tgen_transport_check(const char *path, tgen_error *err) {
+    const tgen_transport *transport = tgen_transport_of(path);
+    if (transport->check)
+        return transport->check(path, err);
     int length = (int)strcspn(path, ":/");
-    if (length == 0 || strncmp(path + length, "://", 3) != 0 || tgen_transport_of(path)->scheme)
+    if (length == 0 || strncmp(path + length, "://", 3) != 0 || transport->scheme)
         return TGEN_OK;
     return tgen_refuse(err, "this build of tgen-mpi cannot reach %.*s:// paths%s", length, path,
-                       strncasecmp(path, "s3:", 3) == 0 ? ", which need libcurl" : "");
+                       strncasecmp(path, "s3:", 3) == 0 ? ": configure it with -DTGEN_S3=ON" : "");
 }

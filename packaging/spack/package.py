@@ -15,6 +15,7 @@ class TgenMpi(CMakePackage, CudaPackage, ROCmPackage):
     version("1.0.0")
 
     variant("mpi", default=True, description="Build the tgen-mpi program beside libtgen")
+    variant("s3", default=True, when="+mpi", description="Read and write s3://")
 
     conflicts("+cuda", when="+rocm", msg="a build has one GPU back end")
     conflicts("cuda_arch=none", when="+cuda", msg="name the GPU, as in cuda_arch=90")
@@ -28,8 +29,12 @@ class TgenMpi(CMakePackage, CudaPackage, ROCmPackage):
     depends_on("mpi@3:", when="+mpi")
     depends_on("hdf5@1.10.2: +mpi", when="+mpi")
     depends_on("libpng", when="+mpi")
+    depends_on("libarchive", when="+mpi")
     depends_on("zlib-api", when="+mpi")
     depends_on("isa-l", when="+mpi")
+    depends_on("curl@7.61:", when="+s3")
+    depends_on("openssl", when="+s3")
+    depends_on("libxml2", when="+s3")
 
     def cmake_args(self) -> List[str]:
         platform, architectures = "none", ()
@@ -39,6 +44,7 @@ class TgenMpi(CMakePackage, CudaPackage, ROCmPackage):
             platform, architectures = "hip", self.spec.variants["amdgpu_target"].value
         return [
             self.define_from_variant("TGEN_PROGRAM", "mpi"),
+            self.define("TGEN_S3", self.spec.satisfies("+s3")),
             self.define("TGEN_GPU", platform),
             self.define("TGEN_GPU_ARCHS", architectures),
         ]

@@ -97,7 +97,7 @@ static void remove_if_empty(const char *folder) {
 static tgen_status move_up(tgen_set_commit *commit, const tgen_fileset *files, tgen_error *err) {
     tgen_status status = TGEN_OK;
     if (commit->present.recipe)
-        status = tgen_folder_clear(commit->run, commit->folder, files_of(&commit->present), err);
+        status = tgen_folder_clear(commit->run, commit->folder, &commit->present, err);
     if (status == TGEN_OK)
         status = tgen_folder_move(commit->run, commit->staging.text, commit->folder, files, err);
     if (status == TGEN_OK && leads(commit))
@@ -229,7 +229,7 @@ static tgen_status begin(tgen_set_commit *commit, const char *workplace,
     if (status == TGEN_OK)
         status = select_all(commit, err);
     if (status == TGEN_OK && unfinished->recipe)
-        status = tgen_folder_clear(commit->run, workplace, files_of(unfinished), err);
+        status = tgen_folder_clear(commit->run, workplace, unfinished, err);
     if (status == TGEN_OK)
         status = agree(commit, leads(commit) ? announce(commit, workplace, err) : TGEN_OK, err);
     if (status != TGEN_OK)

@@ -10,7 +10,7 @@ typedef struct {
     const tgen_run *run;
     const char *folder, *source;
     const tgen_fileset *files, *other;
-    bool moving;
+    bool moving, unfinished;
     tgen_member *member;
     const tgen_ranges *left;
     uint64_t remade;
@@ -161,7 +161,10 @@ static tgen_status remove_file(chore *job, const char *name, tgen_error *err) {
     tgen_status status = tgen_path_remove(path.text, err);
     if (status == TGEN_OK && tgen_path_can(path.text, TGEN_CAN_RENAME))
         status = tgen_path_remove(tgen_path_beside(path.text, TGEN_PARTIAL).text, err);
-    return status;
+    const tgen_transport *transport = tgen_transport_of(path.text);
+    return status == TGEN_OK && job->unfinished && transport->abandon
+               ? transport->abandon(path.text, err)
+               : status;
 }
 
 /* A folder that holds other files stays. */
@@ -181,9 +184,12 @@ static tgen_status vacate(chore *job, chore *folders, step *act, tgen_error *err
     return status == TGEN_OK ? flush(job, err) : status;
 }
 
-tgen_status tgen_folder_clear(const tgen_run *run, const char *folder, const tgen_fileset *files,
-                              tgen_error *err) {
-    chore job = {.run = run, .folder = folder, .files = files};
+tgen_status tgen_folder_clear(const tgen_run *run, const char *folder,
+                              const tgen_manifest *manifest, tgen_error *err) {
+    chore job = {.run = run,
+                 .folder = folder,
+                 .files = manifest->recipe->files,
+                 .unfinished = !manifest->complete};
     tgen_status status = for_folders(&job, PARENTS_FIRST, check_folder, err);
     if (status == TGEN_OK)
         status = tgen_agree(run->comm, run->rank == 0 ? tgen_manifest_revoke(folder, err) : TGEN_OK,

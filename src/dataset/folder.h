@@ -23,8 +23,8 @@ tgen_status tgen_folder_check_room(const tgen_run *run, const char *folder,
                                    tgen_error *err);
 
 /* Removes the set's files, the folders that this leaves empty, and last the manifest. */
-tgen_status tgen_folder_clear(const tgen_run *run, const char *folder, const tgen_fileset *files,
-                              tgen_error *err);
+tgen_status tgen_folder_clear(const tgen_run *run, const char *folder,
+                              const tgen_manifest *manifest, tgen_error *err);
 
 /* Moves a complete set to another folder, its manifest last. It finishes a move that was cut off.
  */

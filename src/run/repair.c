@@ -1,5 +1,6 @@
 #include "run/repair.h"
 
+#include "io/output/drafts.h"
 #include "io/output/publish.h"
 #include "run/write.h"
 
@@ -155,19 +156,37 @@ static tgen_status mend(tgen_comparison *comparison, const tgen_ranges *ranges, 
     return status == TGEN_OK ? tgen_write_settle(run, file, file->comm, err) : status;
 }
 
-/* Agreed. For a transport that cannot rewrite. */
-static tgen_status write_anew(tgen_comparison *comparison, tgen_error *err) {
+/* Offers the drafts this rank's share of the units that neither list touches. */
+static tgen_status keep_intact_units(tgen_file *file, const tgen_ranges *damaged,
+                                     const tgen_ranges *late, tgen_error *err) {
+    uint64_t units = tgen_ceil_div(file->size, file->unit), rank = (uint64_t)tgen_rank(file->comm);
+    uint64_t ranks = (uint64_t)tgen_ranks(file->comm);
+    uint64_t end = tgen_min(tgen_share_start(units, ranks, rank + 1) * file->unit, file->size);
+    tgen_status status = TGEN_OK;
+    for (uint64_t at = tgen_share_start(units, ranks, rank) * file->unit;
+         at < end && status == TGEN_OK; at += file->unit) {
+        uint64_t begin = at;
+        while (at < end && !tgen_ranges_size(damaged, (tgen_range){at, at + file->unit}) &&
+               !tgen_ranges_have(late, at))
+            at += file->unit;
+        status = tgen_drafts_keep(file, (tgen_range){begin, tgen_min(at, end)}, err);
+    }
+    return status;
+}
+
+/* Agreed. For a transport that cannot rewrite. All of the file is touched. */
+static tgen_status write_anew(tgen_comparison *comparison, tgen_ranges *touched,
+                              const tgen_ranges *late, tgen_error *err) {
     tgen_file *file = comparison->file;
-    tgen_work work;
-    tgen_writing writing = {comparison->run, file, file->comm, &work, .sums = comparison->sums};
-    memset(writing.sums.digests, 0,
-           2 * file->layout.output.array_count * sizeof *writing.sums.digests);
-    file->layout.image_is_late = file->image_in_memory;
-    tgen_status status = tgen_agree(
-        file->comm, tgen_work_of_file(&work, file, tgen_ranks(file->comm), NULL, err), err);
+    tgen_writing writing = {comparison->run, file, file->comm, .sums = comparison->sums,
+                            .leaves_gaps = true};
+    tgen_status status = keep_intact_units(file, touched, late, err);
+    touched->count = 0;
+    if (status == TGEN_OK && !tgen_ranges_add(touched, (tgen_range){0, file->size}))
+        status = tgen_no_memory(err);
+    status = tgen_agree(file->comm, status, err);
     if (status == TGEN_OK)
         status = tgen_write(&writing, err);
-    tgen_work_free(&work);
     if (tgen_rank(file->comm) == 0 && status == TGEN_OK)
         status = tgen_output_seal(file, err);
     if (tgen_rank(file->comm) == 0 && status != TGEN_OK)
@@ -180,8 +199,8 @@ tgen_status tgen_repair(tgen_comparison *comparison, tgen_ranges *touched, tgen_
     tgen_file *file = comparison->file;
     tgen_ranges late = {0};
     bool rewrites = file->route.transport->can & TGEN_CAN_REWRITE;
-    bool listed = (rewrites ? tgen_comparison_list(comparison, touched)
-                            : tgen_ranges_add(touched, (tgen_range){0, file->size})) &&
+    file->layout.image_is_late = !rewrites && file->layout.output.format->library;
+    bool listed = tgen_comparison_list(comparison, touched) &&
                   tgen_layout_list_late(&file->layout, (tgen_range){0, file->size}, false, &late);
     tgen_ranges_widen(&late, file->unit, file->size);
     tgen_status status = tgen_agree(file->comm, listed ? TGEN_OK : tgen_no_memory(err), err);
@@ -189,7 +208,7 @@ tgen_status tgen_repair(tgen_comparison *comparison, tgen_ranges *touched, tgen_
         status = tgen_file_reopen(file, err);
     if (status == TGEN_OK)
         status = rewrites ? mend(comparison, touched, file->record.complete, err)
-                          : write_anew(comparison, err);
+                          : write_anew(comparison, touched, &late, err);
     if (status == TGEN_OK && rewrites)
         status = mend(comparison, &late, true, err);
     if (status == TGEN_OK && rewrites)

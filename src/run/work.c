@@ -1,5 +1,7 @@
 #include "run/work.h"
 
+#include "io/output/drafts.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +19,10 @@ tgen_work tgen_work_of_ranges(const tgen_file *file, int ranks, tgen_ranges rang
     const tgen_output *output = &file->layout.output;
     tgen_work work = tgen_work_of_arrays(output->arrays, output->array_count, ranks);
     work.layout = &file->layout;
-    work.shards = (tgen_shards){ranks, file->size, file->unit, file->shard_unit, .left = ranges};
+    bool by_pages =
+        file->mode == TGEN_READ && tgen_file_has_drafts(file); /* only writes have units */
+    work.shards = (tgen_shards){ranks, file->size, by_pages ? TGEN_PAGE : file->unit,
+                                file->shard_unit, .left = ranges};
     work.crcs = crcs;
     return work;
 }

@@ -1,9 +1,11 @@
 #include "run/write.h"
 
 #include "io/output/blocks.h"
+#include "io/output/drafts.h"
 #include "io/transport/posix.h"
 
 #include <assert.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static bool can(const tgen_file *file, unsigned what) { return file->route.transport->can & what; }
@@ -99,19 +101,38 @@ static tgen_status make_first_pass(tgen_writing *writing, tgen_ranges *late, tge
     return status;
 }
 
+/* Agreed. Replaces the late units, which a first pass leaves out of a draft, by all that it lacks.
+ */
+static tgen_status list_gaps(const tgen_writing *writing, tgen_ranges *late, tgen_error *err) {
+    tgen_file *file = writing->file;
+    tgen_ranges gaps = {0};
+    tgen_status status = tgen_drafts_list_gaps(file, &gaps, err);
+    uint64_t lost = tgen_ranges_size(&gaps, (tgen_range){0, file->size});
+    for (size_t i = 0; i < late->count; i++)
+        lost -= tgen_ranges_size(&gaps, late->items[i]);
+    if (lost && !writing->leaves_gaps && tgen_rank(writing->comm) == 0)
+        fprintf(stderr, "%s: the storage has lost %s that it had accepted; sending that again\n",
+                file->path, tgen_text_of_size(lost).text);
+    free(late->items);
+    *late = gaps;
+    return status == TGEN_DATA_DIFFER ? TGEN_SYSTEM_FAILED : status;
+}
+
 /* Agreed. Takes over `late`. A rank makes its own late pages again, whole. Where no rank knows of
  * them all, they are looked up in the layout and dealt out anew. */
 static tgen_status make_late_pass(tgen_writing *writing, tgen_ranges late, tgen_error *err) {
     tgen_file *file = writing->file;
-    bool anew = writing->resumed || file->route.by_blocks;
+    bool anew = writing->resumed || file->route.by_blocks || tgen_file_has_drafts(file);
     late.count = anew ? 0 : late.count;
     bool listed =
         !anew || tgen_layout_list_late(&file->layout, (tgen_range){0, file->size}, false, &late);
     tgen_ranges_widen(&late, file->unit, file->size);
+    tgen_status status = tgen_agree(writing->comm, listed ? TGEN_OK : tgen_no_memory(err), err);
+    if (status == TGEN_OK && tgen_file_has_drafts(file))
+        status = list_gaps(writing, &late, err);
     MPI_Comm comm = anew ? writing->comm : MPI_COMM_SELF;
     tgen_work work = tgen_work_of_ranges(file, tgen_ranks(comm), late, writing->sums.crcs);
     tgen_task task = {&work, sink_of_ranges(writing), .comm = comm};
-    tgen_status status = tgen_agree(writing->comm, listed ? TGEN_OK : tgen_no_memory(err), err);
     if (status == TGEN_OK && tgen_largest(writing->comm, late.count) > 0) {
         status = tgen_agree(writing->comm, tgen_pipeline_run(writing->run, &task, err), err);
         if (status == TGEN_OK)
@@ -124,7 +145,7 @@ static tgen_status make_late_pass(tgen_writing *writing, tgen_ranges late, tgen_
 tgen_status tgen_write(tgen_writing *writing, tgen_error *err) {
     tgen_file *file = writing->file;
     tgen_ranges late = {0};
-    tgen_status status = make_first_pass(writing, &late, err);
+    tgen_status status = writing->leaves_gaps ? TGEN_OK : make_first_pass(writing, &late, err);
     if (status == TGEN_OK)
         status = settle(writing, err);
     if (status == TGEN_OK && (writing->read_back || file->route.two_phase)) {

@@ -16,6 +16,7 @@ typedef struct {
     tgen_meter *meter; /* or NULL */
     bool resumed;      /* an earlier run did some of the first pass */
     bool read_back;    /* and by two-phase writes */
+    bool leaves_gaps;  /* `sums` are final, and only the gaps of the file's drafts are to write */
     bool defers_sync;  /* where it is safe, the data is left to the next tgen_path_flush */
 
     /* Optional, for rank 0. Records progress that is synced. */

@@ -1,10 +1,12 @@
 #include "single/commit.h"
 
+#include "io/output/drafts.h"
 #include "io/output/publish.h"
 #include "io/output/sidecar.h"
 #include "run/route.h"
 #include "single/progress.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* What rank 0 makes of the files that it finds. */
@@ -95,14 +97,22 @@ static tgen_status judge_partial_without_resume(const tgen_commit *commit, tgen_
                        partial_of(commit));
 }
 
-/* For one rank. What is not sealed cannot be read, but it can be opened if it is still there. */
-static bool is_still_open(const tgen_commit *commit) {
-    tgen_file file = {.comm = MPI_COMM_SELF, .path = partial_of(commit)};
-    tgen_error ignored;
-    bool found = tgen_file_lay_out(&file, output_of(commit), &ignored) == TGEN_OK &&
-                 tgen_file_attach(&file, TGEN_WRITE, &ignored) == TGEN_OK;
+/* For one rank. Whether the storage still has the drafts that the checkpoint names. */
+static tgen_status find_drafts(const tgen_commit *commit, bool *found, tgen_error *err) {
+    tgen_file file = {.comm = MPI_COMM_SELF,
+                      .path = partial_of(commit),
+                      .drafts = tgen_progress_drafts(commit->checkpoint.entry)};
+    tgen_ranges gaps = {0};
+    tgen_status status =
+        file.drafts ? tgen_file_lay_out(&file, output_of(commit), err) : TGEN_DATA_DIFFER;
+    if (status == TGEN_OK)
+        status = tgen_file_attach(&file, TGEN_WRITE, err);
+    if (status == TGEN_OK)
+        status = tgen_drafts_list_gaps(&file, &gaps, err);
+    free(gaps.items);
     tgen_file_close(&file);
-    return found;
+    *found = status == TGEN_OK;
+    return status == TGEN_DATA_DIFFER ? TGEN_OK : status;
 }
 
 /* A partial's own mark says nothing: its last pages may have been written in any order. */
@@ -112,9 +122,12 @@ static tgen_status judge_partial(tgen_commit *commit, course *chosen, tgen_error
     if (!run->options->resume)
         return judge_partial_without_resume(commit, err);
     const char *conflict = entry ? tgen_progress_conflict(entry, output_of(commit)) : NULL;
-    bool is_ours = !conflict && (can(commit, TGEN_CAN_REWRITE)
-                                     ? examine(commit, partial_of(commit), NULL) != FOREIGN
-                                     : is_still_open(commit));
+    bool is_ours = !conflict && can(commit, TGEN_CAN_REWRITE) &&
+                   examine(commit, partial_of(commit), NULL) != FOREIGN;
+    tgen_status status =
+        conflict || can(commit, TGEN_CAN_REWRITE) ? TGEN_OK : find_drafts(commit, &is_ours, err);
+    if (status != TGEN_OK)
+        return status;
     if (!entry && !is_ours)
         conflict = "another recipe, or by another program";
     if (conflict && !run->options->force)
@@ -207,6 +220,7 @@ static tgen_status continue_partial(tgen_commit *commit, tgen_error *err) {
     if (status != TGEN_OK)
         return status;
     follow_route(writing->file, entry);
+    writing->file->drafts = tgen_progress_drafts(entry);
     writing->resumed = writing->saved = true;
     writing->read_back = tgen_progress_is_two_phase(entry);
     status = open_partial(commit, true, err);

@@ -44,8 +44,8 @@ static json_t *describe_progress(const tgen_file *file, const tgen_progress *pro
 json_t *tgen_progress_entry(const tgen_file *file, const tgen_progress *progress, uint64_t before,
                             bool two_phase) {
     const tgen_output *output = &file->layout.output;
-    return json_pack("{so so so}", "recipe", name_recipe(output), "layout", name_layout(output),
-                     "progress",
+    return json_pack("{so sO* so so}", "recipe", name_recipe(output), "drafts",
+                     progress ? file->drafts : NULL, "layout", name_layout(output), "progress",
                      progress ? describe_progress(file, progress, before, two_phase) : json_null());
 }
 
@@ -82,6 +82,10 @@ bool tgen_progress_is_by_blocks(const json_t *entry) { return detail(entry, "arr
 
 bool tgen_progress_is_two_phase(const json_t *entry) {
     return json_is_true(detail(entry, "aggregated"));
+}
+
+json_t *tgen_progress_drafts(const json_t *entry) {
+    return json_incref(json_object_get(entry, "drafts"));
 }
 
 static bool read_sums(const json_t *list, size_t most, uint64_t *sums) {

@@ -22,6 +22,9 @@ bool tgen_progress_is_begun(const json_t *entry);
 bool tgen_progress_is_by_blocks(const json_t *entry);
 bool tgen_progress_is_two_phase(const json_t *entry);
 
+/* Those of the file, or NULL. Caller frees. */
+json_t *tgen_progress_drafts(const json_t *entry);
+
 /* Takes what is done out of the work, and gives its sums and bytes. False if the entry does not
  * fit.
  */

@@ -1,0 +1,11 @@
+# S3 for the program: by default, when its libraries are found.
+pkg_check_modules(s3 QUIET IMPORTED_TARGET libcurl>=7.61 libcrypto libxml-2.0)
+option(TGEN_S3 "Read and write s3:// (needs libcurl, OpenSSL's libcrypto and libxml2)" ${s3_FOUND})
+if(TGEN_S3 AND NOT s3_FOUND)
+    message(FATAL_ERROR "TGEN_S3 needs libcurl 7.61 or later, libcrypto and libxml-2.0")
+endif()
+if(TGEN_S3)
+    tgen_add_folders(tgen_program io/transport/s3)
+    target_compile_definitions(tgen_program PRIVATE TGEN_S3)
+    target_link_libraries(tgen_program PRIVATE PkgConfig::s3)
+endif()
