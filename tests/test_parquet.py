@@ -12,8 +12,8 @@ pq = pytest.importorskip("pyarrow.parquet")
 pytestmark = pytest.mark.readers
 
 
-def check(parquet, npz):
-    """Gives the rows of each group."""
+def check(parquet, npz, in_set=False):
+    """Gives the rows of each group. MLPerf's DLIO needs each chunk's dictionary_page_offset."""
     table, arrays = pq.read_table(parquet), arrays_of(npz)
     table.validate(full=True)
     assert table.column_names == list(arrays)
@@ -31,7 +31,8 @@ def check(parquet, npz):
     for group in groups:
         start = end
         for chunk in map(group.column, range(group.num_columns)):
-            assert (chunk.data_page_offset, chunk.compression) == (end, "UNCOMPRESSED")
+            assert (chunk.dictionary_page_offset if in_set else chunk.data_page_offset) == end
+            assert (chunk.has_dictionary_page, chunk.compression) == (in_set, "UNCOMPRESSED")
             end += chunk.total_compressed_size
         assert group.total_byte_size == end - start
     assert end + metadata.serialized_size + 8 == parquet.stat().st_size
@@ -50,6 +51,14 @@ def both(tgen, tmp_path, job, ranks=1):
 def test_every_type(tgen, tmp_path, rows, row_group, groups):
     job = {"params": {"n": row_group}, "row_group": "n", "tensors": every_type(rows)}
     assert both(tgen, tmp_path, job, ranks=3) == groups
+
+
+def test_every_type_in_a_set(tgen, tmp_path):
+    write_job(tmp_path, {"files": {"count": 1}, "row_group": 600, "tensors": every_type(700)})
+    for extension in ("parquet", "npz"):
+        tgen("--job", "job.json", "--format", extension, "-o", extension + "/")
+    groups = check(tmp_path / "parquet/file_0.parquet", tmp_path / "npz/file_0.npz", True)
+    assert groups == [600, 100]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -72,7 +81,7 @@ def test_shipped_jobs(tgen, tmp_path, job, samples, groups, row_bytes):
     (tmp_path / "job.json").write_text(tgen("info", "a", "--as-job").stdout)
     tgen("--job", "job.json", "--format", "npz", "-o", "b")
     for name in ("train/img_0_of_2", "train/img_1_of_2"):
-        assert check(tmp_path / f"a/{name}.parquet", tmp_path / f"b/{name}.npz") == groups
+        assert check(tmp_path / f"a/{name}.parquet", tmp_path / f"b/{name}.npz", True) == groups
 
 
 def test_a_workload_with_no_columns(tgen, tmp_path):

@@ -105,7 +105,7 @@ static void place_chunks(tgen_table *table) {
         column->page_bytes = page_size(column, column->page_rows);
         for (tgen_group_kind kind = TGEN_FULL_GROUP; kind < TGEN_GROUP_KINDS; kind++) {
             uint64_t rows = table->group_rows[kind];
-            column[1].start[kind] = column->start[kind] +
+            column[1].start[kind] = column->start[kind] + (rows ? table->dictionary_bytes : 0) +
                                     rows / column->page_rows * column->page_bytes +
                                     page_size(column, rows % column->page_rows);
         }
@@ -130,6 +130,9 @@ static tgen_status lay_out(tgen_layout *layout, tgen_error *err) {
     status = choose_groups(table, output->source->row_group, err);
     if (status != TGEN_OK)
         return status;
+    if (!output->recipe) /* one of a set; MLPerf's DLIO fails on a chunk with no dictionary */
+        table->dictionary_bytes =
+            (uint64_t)(tgen_parquet_empty_dictionary(table->dictionary) - table->dictionary);
     place_chunks(table);
     size_t size = tgen_parquet_make_footer(table);
     return size ? tgen_layout_add(layout, table->footer_start + size, err, "%s", "")
@@ -144,14 +147,15 @@ typedef struct {
 static page page_of(const tgen_table *table, uint64_t group, const tgen_column *column,
                     uint64_t number) {
     tgen_group_kind kind = tgen_group_kind_of(table, group);
-    uint64_t begin =
-        tgen_group_start(table, group) + column->start[kind] + number * column->page_bytes;
+    uint64_t begin = tgen_group_start(table, group) + column->start[kind] +
+                     table->dictionary_bytes + number * column->page_bytes;
     uint64_t before = number * column->page_rows;
     uint64_t rows = tgen_min(column->page_rows, table->group_rows[kind] - before);
     return (page){begin, begin + head_size(column, rows),
                   group * table->group_rows[TGEN_FULL_GROUP] + before, rows};
 }
 
+/* A byte of a dictionary gives the page after it. */
 static page find_page(const tgen_table *table, uint64_t offset, size_t *index) {
     uint64_t group =
         (offset - TGEN_PARQUET_MAGIC) / table->columns[table->count].start[TGEN_FULL_GROUP];
@@ -163,7 +167,8 @@ static page find_page(const tgen_table *table, uint64_t offset, size_t *index) {
         *(table->columns[middle].start[kind] <= within ? &low : &high) = middle;
     }
     const tgen_column *column = &table->columns[ *index = low];
-    return page_of(table, group, column, (within - column->start[kind]) / column->page_bytes);
+    within -= tgen_min(within, column->start[kind] + table->dictionary_bytes);
+    return page_of(table, group, column, within / column->page_bytes);
 }
 
 static void extent_at(const tgen_layout *layout, size_t part, uint64_t offset,
@@ -182,6 +187,11 @@ static void extent_at(const tgen_layout *layout, size_t part, uint64_t offset,
     size_t index;
     page found = find_page(table, offset, &index);
     const tgen_column *column = &table->columns[index];
+    if (offset < found.begin) {
+        *extent = (tgen_extent){TGEN_LITERAL, found.begin - table->dictionary_bytes,
+                                table->dictionary_bytes, .bytes = table->dictionary};
+        return;
+    }
     if (offset >= found.values_begin) {
         *extent =
             (tgen_extent){TGEN_DATA,

@@ -22,6 +22,8 @@ typedef struct {
 
 typedef struct {
     uint64_t rows, groups, group_rows[TGEN_GROUP_KINDS];
+    unsigned char dictionary[16]; /* an empty page, with which each chunk begins */
+    uint64_t dictionary_bytes;    /* 0 where there is none */
     uint64_t footer_start;
     unsigned char *footer; /* up to the end of the file */
     size_t count;
@@ -38,6 +40,9 @@ static inline uint64_t tgen_group_start(const tgen_table *table, uint64_t group)
 
 /* Writes the header of a page of plain values, in under 64 bytes, and gives its end. */
 unsigned char *tgen_parquet_page_header(unsigned char *out, uint64_t values, uint64_t body_bytes);
+
+/* The same for a dictionary page with no values. */
+unsigned char *tgen_parquet_empty_dictionary(unsigned char *out);
 
 /* Bounds the bytes that each row group adds to the footer. */
 uint64_t tgen_parquet_group_room(const tgen_table *table);

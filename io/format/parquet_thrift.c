@@ -7,7 +7,8 @@
 enum { I32 = 5, I64 = 6, TEXT = 8, LIST = 9, STRUCT = 12 };      /* Thrift's types */
 enum { INT32 = 1, INT64 = 2, FLOAT = 4, DOUBLE = 5, FIXED = 7 }; /* Parquet's */
 enum { AS_LIST = 3, AS_UINT_8 = 11, AS_INT_8 = 15 };             /* converted types */
-enum { PLAIN = 0, RLE = 3, REQUIRED = 0, REPEATED = 2, DATA_PAGE = 0, UNCOMPRESSED = 0 };
+enum { PLAIN = 0, RLE = 3, REQUIRED = 0, REPEATED = 2, UNCOMPRESSED = 0 };
+enum { DATA_PAGE = 0, DICTIONARY_PAGE = 2 };
 enum { CHUNK_ROOM = 96, GROUP_ROOM = 48, FOOTER_ROOM = 256 }; /* without names */
 enum { ELEMENT = 0 }; /* in place of a field's number: an element of a list has no header */
 
@@ -50,21 +51,36 @@ static void end_struct(writer *w) {
     w->depth--;
 }
 
-unsigned char *tgen_parquet_page_header(unsigned char *out, uint64_t values, uint64_t body_bytes) {
+/* Up to the fields that only a data page has. */
+static writer begin_page(unsigned char *out, uint64_t type, uint64_t values, uint64_t body_bytes) {
     writer w = {0};
     w.at = out;
     begin_struct(&w, ELEMENT);
-    put_number(&w, 1, I32, DATA_PAGE);
+    put_number(&w, 1, I32, type);
     put_number(&w, 2, I32, body_bytes);
     put_number(&w, 3, I32, body_bytes);
-    begin_struct(&w, 5);
+    begin_struct(&w, type == DATA_PAGE ? 5 : 7);
     put_number(&w, 1, I32, values);
     put_number(&w, 2, I32, PLAIN);
+    return w;
+}
+
+static unsigned char *end_page(writer *w) {
+    end_struct(w);
+    end_struct(w);
+    return w->at;
+}
+
+unsigned char *tgen_parquet_page_header(unsigned char *out, uint64_t values, uint64_t body_bytes) {
+    writer w = begin_page(out, DATA_PAGE, values, body_bytes);
     put_number(&w, 3, I32, RLE);
     put_number(&w, 4, I32, RLE);
-    end_struct(&w);
-    end_struct(&w);
-    return w.at;
+    return end_page(&w);
+}
+
+unsigned char *tgen_parquet_empty_dictionary(unsigned char *out) {
+    writer w = begin_page(out, DICTIONARY_PAGE, 0, 0);
+    return end_page(&w);
 }
 
 static uint64_t physical_type(const tgen_column *column) {
@@ -110,8 +126,10 @@ static void put_column_schema(writer *w, const tgen_column *column) {
     end_struct(w);
 }
 
-static void put_chunk(writer *w, const tgen_column *column, tgen_group_kind kind, uint64_t rows,
-                      uint64_t group_start) {
+static void put_chunk(writer *w, const tgen_table *table, uint64_t group,
+                      const tgen_column *column) {
+    tgen_group_kind kind = tgen_group_kind_of(table, group);
+    uint64_t start = tgen_group_start(table, group) + column->start[kind];
     uint64_t bytes = column[1].start[kind] - column->start[kind];
     begin_struct(w, ELEMENT);
     put_number(w, 2, I64, 0);
@@ -127,10 +145,12 @@ static void put_chunk(writer *w, const tgen_column *column, tgen_group_kind kind
         put_text(w, ELEMENT, "element");
     }
     put_number(w, 4, I32, UNCOMPRESSED);
-    put_number(w, 5, I64, rows * column->values);
+    put_number(w, 5, I64, table->group_rows[kind] * column->values);
     put_number(w, 6, I64, bytes);
     put_number(w, 7, I64, bytes);
-    put_number(w, 9, I64, group_start + column->start[kind]);
+    put_number(w, 9, I64, start + table->dictionary_bytes);
+    if (table->dictionary_bytes)
+        put_number(w, 11, I64, start);
     end_struct(w);
     end_struct(w);
 }
@@ -140,8 +160,7 @@ static void put_group(writer *w, const tgen_table *table, uint64_t group) {
     begin_struct(w, ELEMENT);
     begin_list(w, 1, STRUCT, table->count);
     for (size_t i = 0; i < table->count; i++)
-        put_chunk(w, &table->columns[i], kind, table->group_rows[kind],
-                  tgen_group_start(table, group));
+        put_chunk(w, table, group, &table->columns[i]);
     put_number(w, 2, I64, table->columns[table->count].start[kind]);
     put_number(w, 3, I64, table->group_rows[kind]);
     end_struct(w);

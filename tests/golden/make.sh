@@ -21,7 +21,7 @@ jobs=$(dirname "$0")
 "$tgen" --job "$jobs/table.yaml" -o v1.parquet
 "$tgen" --job "$jobs/table.yaml" -o v1.tfrecord
 "$tgen" --dims 5,33 --dtype u8 --seed 9 -o v1.indexed_binary
-for format in tfrecord mmap_indexed_binary jpeg png; do
+for format in parquet tfrecord mmap_indexed_binary jpeg png; do
     "$tgen" --job "$jobs/workload.yaml" --format $format -o v1-dlio-$format
 done
 "$tgen" --job "$jobs/shards.yaml" -o v1-shards
