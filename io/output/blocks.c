@@ -176,6 +176,8 @@ tgen_status tgen_file_write_together(tgen_file *file, size_t index, tgen_range r
     if (status == TGEN_OK && data)
         status = tgen_file_write(file, 0, (tgen_range){own.end, range.end},
                                  bytes + (own.end - range.begin), err);
+    if (status == TGEN_OK && data && (status = tgen_file_select(file, 0, 0, err)) == TGEN_OK)
+        tgen_posix_start_writing(&file->ports[0].handle, range.begin, range.end - range.begin);
     return status;
 }
 

@@ -7,9 +7,19 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+static size_t page_size(void) { return tgen_max(TGEN_PAGE, (uint64_t)getpagesize()); }
+
+/* A file system may want larger blocks, or refuse a GPU's pinned memory. */
+static tgen_status advise(tgen_status status, tgen_error *err) {
+    if (status != TGEN_SYSTEM_FAILED || (errno != EINVAL && errno != EFAULT) || !err)
+        return status;
+    tgen_error cause = *err;
+    return tgen_fail(err, "%s; --direct off goes through the page cache", cause.message);
+}
+
 /* How many of the first bytes can be moved as they are. */
 static size_t aligned_part(const void *data, size_t size, uint64_t offset) {
-    return ((uintptr_t)data | offset) % TGEN_PAGE ? 0 : size / TGEN_PAGE * TGEN_PAGE;
+    return ((uintptr_t)data | offset) % page_size() ? 0 : size / page_size() * page_size();
 }
 
 bool tgen_direct_works(const char *path, tgen_error *err) {
@@ -36,9 +46,9 @@ static tgen_status read_pages(int fd, char *data, size_t size, size_t needed, ui
     for (size_t done = 0; done < needed;) {
         ssize_t got = pread(fd, data + done, size - done, (off_t)(offset + done));
         if (got < 0 && errno != EINTR)
-            return tgen_fail_errno(err, "cannot read");
+            return advise(tgen_fail_errno(err, "cannot read"), err);
         done += got > 0 ? (size_t)got : 0;
-        if (got >= 0 && done < needed && (got == 0 || done % TGEN_PAGE))
+        if (got >= 0 && done < needed && (got == 0 || done % page_size()))
             return tgen_damaged(err, "truncated: there is no byte %" PRIu64, offset + done);
     }
     return TGEN_OK;
@@ -46,12 +56,12 @@ static tgen_status read_pages(int fd, char *data, size_t size, size_t needed, ui
 
 static tgen_status read_direct(tgen_handle *handle, void *data, size_t size, uint64_t offset,
                                tgen_error *err) {
-    size_t whole = aligned_part(data, size, offset), skip = offset % TGEN_PAGE;
+    size_t whole = aligned_part(data, size, offset), skip = offset % page_size();
     tgen_status status = read_pages(handle->fd, data, whole, whole, offset, err);
     if (status != TGEN_OK || whole == size)
         return status;
-    size_t needed = skip + size - whole, room = tgen_ceil_div(needed, TGEN_PAGE) * TGEN_PAGE;
-    char *pages = aligned_alloc(TGEN_PAGE, room);
+    size_t needed = skip + size - whole, room = tgen_ceil_div(needed, page_size()) * page_size();
+    char *pages = aligned_alloc(page_size(), room);
     status = pages ? read_pages(handle->fd, pages, room, needed, offset + whole - skip, err)
                    : tgen_no_memory(err);
     if (status == TGEN_OK)
@@ -64,7 +74,7 @@ static tgen_status read_direct(tgen_handle *handle, void *data, size_t size, uin
 static tgen_status write_direct(tgen_handle *handle, const void *data, size_t size, uint64_t offset,
                                 tgen_error *err) {
     size_t whole = aligned_part(data, size, offset);
-    tgen_status status = tgen_fd_write(handle->fd, data, whole, offset, err);
+    tgen_status status = advise(tgen_fd_write(handle->fd, data, whole, offset, err), err);
     if (status != TGEN_OK || whole == size)
         return status;
     int flags = fcntl(handle->fd, F_GETFL);

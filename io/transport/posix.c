@@ -137,11 +137,15 @@ static tgen_status read_cached(tgen_handle *handle, void *data, size_t size, uin
     return status;
 }
 
+void tgen_posix_start_writing(const tgen_handle *handle, uint64_t offset, uint64_t size) {
+    if (handle->uncached && size >= LARGE_WRITE)
+        sync_file_range(handle->fd, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+}
+
 static tgen_status write_cached(tgen_handle *handle, const void *data, size_t size, uint64_t offset,
                                 tgen_error *err) {
     tgen_status status = tgen_fd_write(handle->fd, data, size, offset, err);
-    if (handle->uncached && size >= LARGE_WRITE) /* so that the storage works meanwhile */
-        sync_file_range(handle->fd, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+    tgen_posix_start_writing(handle, offset, size);
     return status;
 }
 

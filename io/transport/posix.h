@@ -37,6 +37,9 @@ bool tgen_direct_works(const char *path, tgen_error *err);
 /* Leaves a file that was written to the next flush. False where that would not make it durable. */
 bool tgen_posix_defer_sync(const char *path);
 
+/* Where pages are not to stay cached, has the storage begin on some that were just written. */
+void tgen_posix_start_writing(const tgen_handle *handle, uint64_t offset, uint64_t size);
+
 /* Drops a synced file from this node's page cache. */
 void tgen_posix_evict(const char *path);
 
