@@ -197,6 +197,15 @@ def test_a_short_object_is_repaired_by_a_server_that_cannot_copy(bucket, proxy):
     assert bucket["a.npy"] == good
 
 
+def test_a_folder_is_repaired(bucket):
+    bucket("--job", "job.yaml", "--format", "npy", "-o", "@folder/")
+    good = bucket.tree()
+    bucket["folder/a.npy"] = flipped(good["folder/a.npy"], 9 * MIB)
+    del bucket["folder/d.npy"]
+    bucket("verify", "@folder", "--repair", ranks=3)
+    assert not differing(bucket.tree(), good)
+
+
 def interrupt(bucket, proxy, moment, sent, *command):
     """Sends a signal to every rank at a moment: a pattern, and how many matches pass."""
     arrived, go_on = threading.Event(), threading.Event()
@@ -219,9 +228,12 @@ FOURTH_CHECKPOINT = r"PUT .*\.progress", 3
 
 
 @pytest.mark.parametrize("key, sent", [("a.h5", signal.SIGKILL), ("a.npz", signal.SIGKILL),
-                                       ("a.raw", signal.SIGTERM)])
+                                       ("a.raw", signal.SIGTERM), ("shards/", signal.SIGKILL)])
 def test_resume_on_other_ranks_keeps_the_parts_that_were_sent(bucket, proxy, key, sent):
     command = (*LONG, "-o", f"@{key}")
+    if key == "shards/":
+        command += "--max-shard-size", "1G"
+        key += "model-00001-of-00001.safetensors"
     interrupt(bucket, proxy, FOURTH_CHECKPOINT, int(sent), *command)
     assert key not in bucket.keys() and len(bucket.uploads(key)) == 1
     assert "--resume" in bucket(*command, status=2).stderr
@@ -412,6 +424,15 @@ def test_another_programs_object_is_checked_against_a_recipe(bucket, key):
         bucket[str(file.relative_to(path.parent))] = file.read_bytes()
     found, = bucket.json("verify", f"@{key}", *TINY, "--name", "w", ranks=3, status=1)["mismatches"]
     assert (found["index"], found["actual"]) == ([77], 5)
+
+
+def test_like_reads_a_checkpoint_there_and_never_replaces_it(bucket):
+    bucket(*TINY, "--name", "fc.weight", "-o", "@real/model.safetensors")
+    bucket["real/config.json"] = b"{}"
+    bucket("--like", "@real", "-o", "@random/")
+    assert bucket["random/config.json"] == b"{}"
+    assert "would replace" in bucket("--like", "@real", "-o", "@real/model.safetensors", "--force",
+                                     status=2).stderr
 
 
 def test_tls_is_verified(bucket, server, tmp_path):

@@ -5,8 +5,6 @@
 #include "recipe/names.h"
 #include "recipe/shards.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,7 +42,7 @@ static tgen_status add_tensor(const tgen_contents *contents, const tgen_foreign_
 }
 
 /* What a loader or a server reads beside the weights. */
-static int is_side_file(const struct dirent *entry) {
+static bool is_side_file(const char *name) {
     static const char *const wanted[] = {"*config.json",
                                          "tokenizer.json",
                                          "special_tokens_map.json",
@@ -57,15 +55,9 @@ static int is_side_file(const struct dirent *entry) {
                                          "*.model",
                                          NULL};
     for (const char *const *pattern = wanted; *pattern; pattern++)
-        if (fnmatch(*pattern, entry->d_name, FNM_PERIOD) == 0)
+        if (fnmatch(*pattern, name, 0) == 0)
             return true;
     return false;
-}
-
-/* The configs come first, so that the room does not run out before them. */
-static int by_need(const struct dirent **a, const struct dirent **b) {
-    int order = !strstr((*a)->d_name, "config.json") - !strstr((*b)->d_name, "config.json");
-    return order ? order : strcmp((*a)->d_name, (*b)->d_name);
 }
 
 /* `text` stays NULL for a file that has more than `room` bytes, or is not UTF-8. */
@@ -110,17 +102,18 @@ static tgen_status add_side_file(const char *folder, const char *name, size_t *r
 
 static tgen_status add_side_files(const char *folder, json_t *files, json_t *notes,
                                   tgen_error *err) {
-    struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, is_side_file, by_need);
-    tgen_status status =
-        count < 0 ? tgen_refuse(err, "%s: cannot list it: %s", folder, strerror(errno)) : TGEN_OK;
+    json_t *names;
+    tgen_status status = tgen_input_list(folder, 0, &names, err);
     size_t room = TGEN_MAX_SIDE_BYTES;
-    for (int i = 0; i < count; i++) {
-        if (status == TGEN_OK && tgen_name_check(entries[i]->d_name, NULL) == TGEN_OK)
-            status = add_side_file(folder, entries[i]->d_name, &room, files, notes, err);
-        free(entries[i]);
-    }
-    free((void *)entries);
+    /* The configs come first, so that the room does not run out before them. */
+    for (int pass = 0; pass < 2; pass++)
+        for (size_t i = 0; i < json_array_size(names) && status == TGEN_OK; i++) {
+            const char *name = json_string_value(json_array_get(names, i));
+            if ((strstr(name, "config.json") ? 0 : 1) == pass && is_side_file(name) &&
+                tgen_name_check(name, NULL) == TGEN_OK)
+                status = add_side_file(folder, name, &room, files, notes, err);
+        }
+    json_decref(names);
     const char *config = json_string_value(json_object_get(files, "config.json"));
     const char *note = !config ? "there is no config.json to carry along"
                        : strstr(config, "\"auto_map\"")
@@ -134,6 +127,8 @@ static tgen_status add_side_files(const char *folder, json_t *files, json_t *not
 
 static bool is_same_file(const char *a, const char *b) {
     struct stat x, y;
+    if (!tgen_path_can(a, TGEN_IS_MOUNTED))
+        return strcmp(tgen_path_beside(a, "").text, tgen_path_beside(b, "").text) == 0;
     return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 
