@@ -122,6 +122,12 @@ def test_a_bad_request_is_refused_and_writes_nothing(x, options, kind, message):
     assert not np.any(x)
 
 
+def test_a_contexts_notice_is_a_warning(monkeypatch):
+    monkeypatch.setattr(tgen._library.libtgen, "tgen_context_notice", lambda _: b"a slower kernel")
+    with pytest.warns(RuntimeWarning, match="a slower kernel"):
+        assert tgen.make(3, "iota").tolist() == [0, 1, 2]
+
+
 def test_make_gives_each_part(program, tmp_path):
     program("--dims", "64,64", "--dtype", "mxfp4", "--dist", "normal", "-o", "a.h5")
     parts = tgen.make((64, 64), "normal", dtype="mxfp4")

@@ -3,6 +3,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import warnings
 from collections import defaultdict
 from ctypes import POINTER, Structure, c_char_p, c_double, c_int, c_size_t, c_uint64, c_void_p
 from functools import lru_cache
@@ -46,6 +47,7 @@ def load() -> ctypes.CDLL:
         "array_ndim": [c_int, address],
         "array_shape": [POINTER(c_uint64), address],
         "context_create": [status, c_int, c_int, address, address],
+        "context_notice": [text, address],
         "fill_host": [status, *block, address, address],
         "fill_device": [status, *block, address, address],
         "fill_device_scaled": [status, *block, address, c_size_t, address, address],
@@ -91,5 +93,7 @@ def call(function: Any, device: int, *arguments: object) -> None:
         raise_failure(libtgen.tgen_context_create(device, 0, ctypes.byref(context), error), error)
     try:
         raise_failure(function(context, *arguments, error), error)
+        if notice := libtgen.tgen_context_notice(context):
+            warnings.warn(notice.decode(), RuntimeWarning)
     finally:
         idle.append((context, error))

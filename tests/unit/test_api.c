@@ -106,6 +106,10 @@ static void test_wrong_memory_is_refused(void **state) {
                                        NULL, NULL, &err),
                      TGEN_BAD_REQUEST);
     assert_non_null(strstr(err.message, "a GPU's context"));
+    assert_int_equal(tgen_fill_device_scaled(f->context, f->array, NULL, NULL, f->values, size,
+                                             f->values, size, NULL, &err),
+                     TGEN_BAD_REQUEST);
+    assert_null(tgen_context_notice(f->context));
 }
 
 static void test_params_notes_and_shipped_jobs(void **state) {
