@@ -1,9 +1,9 @@
-# The files of DLIO's cosmoflow workload, in the layout that DLIO reads: about 1.3 TiB.
+# The folders and sizes of DLIO's cosmoflow workload, in npz, npy or HDF5: about 1.3 TiB.
 #
 #   srun tgen-mpi --job dlio-cosmoflow --set files=8192 -o cosmoflow
 #
 # A sample has 2,828,486 bytes on average, with a deviation of 71,311.
-# DLIO's own configuration has TFRecord files: set its dataset.format to the format made here.
+# DLIO's own configuration wants TFRecord files, which the job mlperf-cosmoflow makes.
 params:
   files: 524288
   valid_files: 0

@@ -1,9 +1,9 @@
-# The files of DLIO's resnet50 workload, in the layout that DLIO reads: 136 GiB.
+# The folders and sizes of DLIO's resnet50 workload, in npz, npy or HDF5: 136 GiB.
 #
 #   srun tgen-mpi --job dlio-resnet50 --set files=64 -o resnet50
 #
 # DLIO asks for samples of 114,660 bytes, which come to 338 x 338.
-# DLIO's own configuration has TFRecord files: set its dataset.format to the format made here.
+# DLIO's own configuration wants TFRecord files, which the job mlperf-resnet50 makes.
 params:
   files: 1024
   valid_files: 0

@@ -7,6 +7,7 @@ dataset:
   format: parquet
   num_files_train: 1024
   num_samples_per_file: 4718592
+  record_length_bytes: 761
   parquet:
     row_group_size: 8192
     columns: [

@@ -7,6 +7,7 @@ dataset:
   format: parquet
   num_files_train: 4296
   num_samples_per_file: 288
+  record_length_bytes: 2164832
   parquet:
     columns:
       - {name: t5_encodings, dtype: float32, size: 524328}

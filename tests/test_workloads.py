@@ -76,7 +76,7 @@ def test_hdf5_datasets(tgen, tmp_path, toy, keys, more, arrays):
     "workload.dataset.num_files_train", "+workload.Dataset.NUM-FILES-TRAIN", "files"])
 def test_spellings_of_an_override(tgen, toy, name):
     assert tgen.json(*toy(), "--set", f"{name}=1e2", "--set", "++workload.reader.read_threads=2",
-                     "--dry-run")["files"] == 100
+                     "--set", "++hydra.run.dir=out", "--dry-run")["files"] == 100
 
 
 def test_defaults_old_names_and_a_saved_configuration(tgen, tmp_path):
@@ -93,6 +93,7 @@ def test_defaults_old_names_and_a_saved_configuration(tgen, tmp_path):
     (["datset.format=npy"], "did you mean 'dataset'?"),
     (["num_files_train=2"], "as in dataset.num_files_train"),
     (["dataset.format.x=1"], "no such key"),
+    (["workload=unet3d_h100"], "--job chooses the workload"),
     (["dataset=null"], "has no `dataset`"),
     (["dataset.num_files_train=0"], "has no files"),
     (["dataset.record_length_bytes=${size}"], "dataset: record_length_bytes: "),

@@ -202,9 +202,10 @@ uint64_t tgen_parquet_group_room(const tgen_table *table) {
 /* The schema takes less room than a group. */
 size_t tgen_parquet_make_footer(tgen_table *table) {
     char *schema = tgen_arrow_schema(table);
-    if (schema)
-        table->footer = malloc((table->groups + 1) * tgen_parquet_group_room(table) +
-                               strlen(schema) + FOOTER_ROOM);
+    if (!schema)
+        return 0;
+    table->footer =
+        malloc((table->groups + 1) * tgen_parquet_group_room(table) + strlen(schema) + FOOTER_ROOM);
     writer w = {.at = table->footer};
     if (table->footer) {
         put_metadata(&w, table, schema);

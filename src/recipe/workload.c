@@ -21,7 +21,7 @@ static const char *const formats[] = {
 static const char *const sections[] = {
     "dataset",     "workflow",  "framework", "reader", "checkpoint", "workload",
     "data_reader", "model",     "train",     "metric", "evaluation", "storage",
-    "output",      "profiling", "logging",   "tgen",   NULL};
+    "output",      "profiling", "logging",   "hydra",  "tgen",       NULL};
 enum { TELLING_SECTIONS = 6 };
 
 typedef struct {

@@ -60,6 +60,8 @@ static tgen_status put(json_t *object, char *path, json_t *value, int depth, tge
 static tgen_status check_section(const char *path, const char *const *sections, tgen_error *err) {
     char first[MAX_PATH_TEXT];
     snprintf(first, sizeof first, "%.*s", (int)strcspn(path, "."), path);
+    if (tgen_text_same(first, "workload"))
+        return tgen_refuse(err, "--job chooses the workload, by its file");
     size_t count = 0;
     for (; sections[count]; count++)
         if (tgen_text_same(first, sections[count]))
