@@ -3,17 +3,13 @@
 #include "dataset/manifest.h"
 #include "io/format/record.h"
 
-#include <stdlib.h>
-
-typedef tgen_status parser(const char *, size_t, tgen_record *, json_t **, tgen_error *);
+typedef tgen_status parser(const char *, size_t, tgen_record *, tgen_error *);
 
 static void check_record(parser *parse, const char *text, size_t size) {
     tgen_record record = {0};
-    json_t *json = NULL;
-    if (parse(text, size, &record, &json, NULL) == TGEN_OK)
-        require(record.recipe && json, "a record has a recipe");
-    free(record.recipe);
-    json_decref(json);
+    if (parse(text, size, &record, NULL) == TGEN_OK)
+        require(record.recipe, "a record has a recipe");
+    tgen_record_free(&record);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
