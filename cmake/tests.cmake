@@ -35,3 +35,8 @@ add_subdirectory(tests/nodes)
 if(EXISTS ${PROJECT_SOURCE_DIR}/tests/bench/CMakeLists.txt)
     add_subdirectory(tests/bench)
 endif()
+
+# tests/fuzz is a project of its own. This tells clang-tidy how its sources are compiled.
+add_library(fuzz_sources OBJECT EXCLUDE_FROM_ALL)
+tgen_add_folders(fuzz_sources tests/fuzz)
+target_link_libraries(fuzz_sources PRIVATE tgen_program)
