@@ -47,8 +47,11 @@ static void check_data(const tgen_recipe *recipe) {
     for (size_t i = 0; i < tgen_min(recipe->array_count, 4); i++) {
         const tgen_array *array = recipe->arrays[i];
         const tgen_tensor *tensor = array->tensor;
-        bool costly = tensor->quantizer && tensor->arrays->bytes > 1 << 20;
-        if (array->bytes == 0 || tensor->scale_pending || costly)
+        double searched =
+            tensor->quantizer != NULL; /* one item's scale may take all the elements */
+        for (int axis = 0; axis < tensor->ndim; axis++)
+            searched *= (double)tensor->dims[axis];
+        if (array->bytes == 0 || tensor->scale_pending || searched > 1 << 20)
             continue;
         tgen_box box;
         for (int axis = 0; axis < array->ndim; axis++) {

@@ -47,6 +47,13 @@ def job() -> Inputs:
            "tokens=10'}, x: {dims: [5, 2, 8]}, t: {dims: [12, 4], dist: rope}, y: {from: x, "
            "rotate: {table: t, axis: 0, positions: p, sections: [1, 1], channels: '2:6', "
            "inverse: 1}}}}")
+    yield ("{kinds: [{dims: [3, 130, 48], dist: 'normal:spread=2,spread_block=3x5'}], tensors: {"
+           "a: {from: w, quantize: {format: nvfp4, layout: swizzled}, slice: '1:2,128:'}, "
+           "b: {from: w, quantize: {element: int4, block: [all, 7], scale: f16}, store_as: f32}, "
+           "c: {from: w, quantize: 'element=i8,block=tensor,largest=2'}, w: 0}, "
+           "shards: {a.safetensors: 1, b.safetensors: 3}}")
+    yield ("{tensors: {q: {from: y, quantize: mxfp4}, x: {dims: [3, sqrt(4096)], dist: normal}, "
+           "t: {dims: [3, 64], dist: rope}, y: {from: x, rotate: {table: t, axis: 0}}}}")
     yield from map(yaml.safe_dump, known_tensors())
     for path in sorted([*ROOT.glob("jobs/*.yaml"), *GOLDEN.glob("*.yaml")]):
         yield re.sub(r"#.*", "", path.read_text())
