@@ -30,6 +30,7 @@ endif()
 if(TGEN_SANITIZE)
     add_compile_options(-g -fsanitize=address,undefined -fno-sanitize-recover=all)
     add_link_options(-fsanitize=address,undefined)
+    set(sanitized_loops -O1 -g1) # at -O3 -g, each instruction set takes a minute to compile
 endif()
 
 include(GNUInstallDirs)

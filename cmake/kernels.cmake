@@ -7,7 +7,8 @@ target_compile_options(tgen_core PRIVATE -fno-math-errno -fno-trapping-math)
 function(tgen_add_loops isa)
     add_library(tgen_loops_${isa} OBJECT kernels/cpu/loops.c)
     target_compile_definitions(tgen_loops_${isa} PRIVATE TGEN_ISA=${isa})
-    target_compile_options(tgen_loops_${isa} PRIVATE -fno-math-errno -fno-trapping-math ${ARGN})
+    target_compile_options(tgen_loops_${isa} PRIVATE -fno-math-errno -fno-trapping-math ${ARGN}
+                           ${sanitized_loops})
     target_sources(tgen_core PRIVATE $<TARGET_OBJECTS:tgen_loops_${isa}>)
 endfunction()
 

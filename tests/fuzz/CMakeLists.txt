@@ -8,6 +8,7 @@ add_compile_options(-g -fsanitize=fuzzer-no-link,${sanitizers} -fno-sanitize-rec
 file(CONFIGURE OUTPUT uncounted.txt CONTENT "src:*/kernels/*\n")
 add_compile_options(-fsanitize-coverage-ignorelist=${PROJECT_BINARY_DIR}/uncounted.txt
                     -Wno-pass-failed)
+set(sanitized_loops -O1 -g1)
 add_subdirectory(../.. tgen EXCLUDE_FROM_ALL)
 
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
