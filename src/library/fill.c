@@ -65,6 +65,20 @@ static int first_span(const nest *block, uint64_t tile_bytes, tgen_span *span) {
     return dense ? 3 : 2;
 }
 
+/* Moves a span on through the levels from `outer`, which have made so many `turns`. */
+static void next_span(const nest *block, int outer, uint64_t *turns, tgen_span *span) {
+    for (int depth = outer; depth < block->depth; depth++) {
+        const level *l = &block->levels[depth];
+        span->global.first += l->global_stride;
+        span->stored.first += l->stored_stride;
+        if (++turns[depth] < l->count)
+            return;
+        turns[depth] = 0;
+        span->global.first -= l->count * l->global_stride;
+        span->stored.first -= l->count * l->stored_stride;
+    }
+}
+
 typedef struct {
     uint8_t *out;
     size_t size;
@@ -79,20 +93,12 @@ typedef struct {
 
 static tgen_status fill_spans(tgen_context *context, const nest *block, destination to,
                               tgen_error *err) {
-    tgen_span first;
-    int outer = first_span(block, tgen_program_tile_bytes(&context->program), &first);
-    uint64_t span_bytes = tgen_span_bytes(&first);
-    bool scaled = to.scales && (*to.gave_scales = tgen_gpu_gives_scales(context->gpu, &first));
+    tgen_span span;
+    int outer = first_span(block, tgen_program_tile_bytes(&context->program), &span);
+    uint64_t span_bytes = tgen_span_bytes(&span), turns[TGEN_COUNT_OF(block->levels)] = {0};
+    bool scaled = to.scales && (*to.gave_scales = tgen_gpu_gives_scales(context->gpu, &span));
     tgen_status status = TGEN_OK;
     for (uint64_t done = 0; done < block->bytes && status == TGEN_OK; done += span_bytes) {
-        tgen_span span = first;
-        uint64_t index = done / span_bytes;
-        for (int depth = outer; depth < block->depth; depth++) {
-            const level *l = &block->levels[depth];
-            span.global.first += index % l->count * l->global_stride;
-            span.stored.first += index % l->count * l->stored_stride;
-            index /= l->count;
-        }
         void *out = to.out ? to.out + done : NULL;
         if (scaled)
             status = tgen_gpu_fill_scaled(context->gpu, &span, out,
@@ -101,6 +107,7 @@ static tgen_status fill_spans(tgen_context *context, const nest *block, destinat
             status = tgen_gpu_fill(context->gpu, &span, out, to.stream, err);
         else
             status = tgen_context_run(context, &span, out, to.digest, err);
+        next_span(block, outer, turns, &span);
     }
     return status;
 }
