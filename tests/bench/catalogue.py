@@ -13,8 +13,8 @@ WIDTH = 128
 FLOATS = "f64 f32 f16 bf16 e4m3fn e5m2 e4m3fnuz e5m2fnuz e2m3 e3m2 e2m1".split()
 BLOCKS = "mxfp8 mxfp8-e5m2 mxfp6 mxfp6-e3m2 mxfp4 nvfp4".split()
 MAIN_CASES = [  # dist, dtype, then other keys
-    "bits u32", "uniform f32", "normal f32", "normal f64", "normal bf16", "normal e4m3fn",
-    "normal mxfp4", "normal bf16 round=stochastic", "normal:zeros=0.5 f32", "truncnormal f32",
+    "bits u32", "normal f64", "normal bf16", "normal e4m3fn", "normal mxfp4",
+    "normal bf16 round=stochastic", "normal:zeros=0.5 f32", "truncnormal f32",
     "int:max=7 i32", "zipf:n=50000,s=1.1 i32", "permutation i32", "bits:compress=2,dedupe=2 u32",
     "rope f32", "normal bf16 rotate=half", "normal f32 engine=philox", "normal f32 engine=ck",
     "normal f32 engine=mrg32k3a",
