@@ -3,6 +3,7 @@
 #include "base/size.h"
 #include "kernels/steps/random.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -86,6 +87,7 @@ static void share_out(const tgen_batch *batch, uint64_t draw, uint64_t first, ui
         total -= share;
         weights -= c->weight;
     }
+    assert(total == 0);
 }
 
 /* Shuffles all pages but the one that pads the block table. */
