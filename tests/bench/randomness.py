@@ -26,6 +26,7 @@ from support.launch import Program, command, started  # noqa: E402
 # be run once for each of many sizes (200 to 202).
 QUICK = [0, 1, 2, 3, 4, 8, 9, 10, 11, 12, 15, 16, 100, 101, 102, 205, 206, 207, 208, 209]
 TENSORS, WORDS = 256, 1 << 17
+Settings = Dict[str, Any]
 Words = Iterator[np.ndarray]
 
 
@@ -35,25 +36,25 @@ class Result(NamedTuple):
     verdict: str
 
 
-def file_order(dist: str, seed: int) -> Words:
-    argv = command("--dims", "1Ti", "--dtype", "u32", "--dist", dist, "--seed", seed, "--quiet",
-                   "--device", "cpu", "--threads", 1, "-o", "-")
+def file_order(settings: Settings, seed: int) -> Words:
+    argv = command("--dims", "1Ti", *(f"--{key}={value}" for key, value in settings.items()),
+                   "--seed", seed, "--quiet", "--device", "cpu", "--threads", 1, "-o", "-")
     with started(argv, text=False, stderr=None) as process:
         assert process.stdout
         while block := process.stdout.read(4 * 4 * DRAWS * LANES):
             yield np.frombuffer(block, np.uint32)
 
 
-def lane_order(dist: str, seed: int) -> Words:
+def lane_order(settings: Settings, seed: int) -> Words:
     """All of one lane's draws, then the next lane's: the order that shows a linear generator."""
-    for words in file_order(dist, seed):
+    for words in file_order(settings, seed):
         yield words.reshape(-1, DRAWS, LANES).transpose(0, 2, 1)
 
 
-def across(dist: str, neighbour: Callable[[int], Dict[str, Any]]) -> Words:
+def across(settings: Settings, neighbour: Callable[[int], Dict[str, Any]]) -> Words:
     """Word 0 of 256 neighbours, then their word 1, and so on; then the next 256 neighbours."""
     for first in itertools.count(0, TENSORS):
-        tensors = {f"t{n}": {"dims": [WORDS], "dtype": "u32", "dist": dist, **neighbour(n)}
+        tensors = {f"t{n}": {"dims": [WORDS], **settings, **neighbour(n)}
                    for n in range(first, first + TENSORS)}
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
@@ -65,12 +66,12 @@ def across(dist: str, neighbour: Callable[[int], Dict[str, Any]]) -> Words:
             yield columns.copy().T  # the copy keeps the transposition within the cache
 
 
-def seed_order(dist: str, seed: int) -> Words:
-    return across(dist, lambda n: {"key": "data", "seed": seed * 10**6 + n})
+def seed_order(settings: Settings, seed: int) -> Words:
+    return across(settings, lambda n: {"key": "data", "seed": seed * 10**6 + n})
 
 
-def name_order(dist: str, seed: int) -> Words:
-    return across(dist, lambda n: {"key": f"layers.{n}.weight", "seed": seed})
+def name_order(settings: Settings, seed: int) -> Words:
+    return across(settings, lambda n: {"key": f"layers.{n}.weight", "seed": seed})
 
 
 ORDERS = {"file": file_order, "lane": lane_order, "seeds": seed_order, "names": name_order}
@@ -108,14 +109,25 @@ def main() -> int:
     parser.add_argument("--orders", nargs="+", choices=ORDERS, default=list(ORDERS))
     parser.add_argument("--tests", nargs="+", type=int, default=QUICK, help="see dieharder -l")
     parser.add_argument("--dist", default="bits", help="of u32; int:max=4e9 shows a failure")
+    parser.add_argument("--pipe", choices=ORDERS, metavar="ORDER",
+                        help="only write the words in this order to standard output, without end")
+    parser.add_argument("--version", type=int, default=1, help="of the stream")
+    parser.add_argument("--seed", type=int, default=0, help="for --pipe")
     options = parser.parse_args()
+    settings = {"dtype": "u32", "dist": options.dist,
+                "engine": f"xorshift:version={options.version}"}
+    if options.pipe:
+        with contextlib.suppress(BrokenPipeError), open(1, "wb") as out:
+            for words in ORDERS[options.pipe](settings, options.seed):
+                out.write(words.tobytes())
+        return 0
     print("| Order | Passed | Weak | Failed | Smallest p | p that the tests' p are uniform |")
     print("|---|---|---|---|---|---|", flush=True)
     failed = False
     for order in options.orders:
         results = []
         for test in options.tests:
-            for result in dieharder(test, ORDERS[order](options.dist, test)):
+            for result in dieharder(test, ORDERS[order](settings, test)):
                 print(order, *result, file=sys.stderr)
                 results.append(result)
         print(table_row(order, results), flush=True)
