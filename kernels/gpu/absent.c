@@ -19,6 +19,7 @@ int tgen_gpu_count(tgen_error *why) {
 tgen_status tgen_gpu_open(int device, tgen_gpu **gpu, tgen_error *err) { return absent(err); }
 void tgen_gpu_close(tgen_gpu *gpu) {}
 const char *tgen_gpu_name(const tgen_gpu *gpu) { return ""; }
+void *tgen_gpu_own_stream(const tgen_gpu *gpu) { return NULL; }
 void *tgen_gpu_alloc_host(tgen_gpu *gpu, size_t size) { return NULL; }
 void tgen_gpu_free_host(tgen_gpu *gpu, void *buffer) {}
 

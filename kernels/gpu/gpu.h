@@ -47,6 +47,9 @@ tgen_status tgen_gpu_fill_scaled(tgen_gpu *gpu, const tgen_span *span, void *cod
 tgen_status tgen_gpu_fill_host(tgen_gpu *gpu, const tgen_span *span, void *out, uint64_t *digest,
                                tgen_error *err);
 
+/* A stream that no caller's capture of a graph affects. */
+void *tgen_gpu_own_stream(const tgen_gpu *gpu);
+
 /* Pinned host memory. */
 void *tgen_gpu_alloc_host(tgen_gpu *gpu, size_t size);
 void tgen_gpu_free_host(tgen_gpu *gpu, void *buffer);

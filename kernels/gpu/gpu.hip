@@ -104,6 +104,8 @@ int tgen_gpu_kernel_of(const tgen_program *program, bool digest_only) {
 
 void tgen_gpu_use_general(tgen_gpu *gpu, bool only) { gpu->general_only = only; }
 
+void *tgen_gpu_own_stream(const tgen_gpu *gpu) { return gpu->channels[0].stream; }
+
 void *tgen_gpu_alloc_host(tgen_gpu *gpu, size_t size) {
     gpu_call call(gpu);
     void *buffer = nullptr;

@@ -125,7 +125,7 @@ tgen_status tgen_context_load(tgen_context *context, const tgen_array *array, tg
     tgen_status status = recall_or_compile(context, array, goal, err);
     if (status == TGEN_OK && context->gpu) {
         tgen_gpu_load(context->gpu, &context->program);
-        status = tgen_guard_admit(context, array, err);
+        status = tgen_guard_admit(context, array, goal, err);
     }
     if (status != TGEN_OK)
         return status;

@@ -18,9 +18,6 @@ void tgen_context_release(tgen_context *context, void *buffer);
 /* Lets a new context run kernels that disagree with the CPU, so that `selftest` can find them. */
 void tgen_context_drop_guard(tgen_context *context);
 
-/* Does now what the array's first fill would do first: compares a GPU with the CPU reference. */
-tgen_status tgen_context_check(tgen_context *context, const tgen_array *array, tgen_error *err);
-
 /* The largest magnitude in share `share` of `shares` of a tensor whose scale is pending. */
 tgen_status tgen_context_largest(tgen_context *context, const struct tgen_tensor *tensor,
                                  uint64_t share, uint64_t shares, float *largest, tgen_error *err);

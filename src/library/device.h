@@ -49,4 +49,7 @@ tgen_status tgen_check_block(const tgen_array *array, const uint64_t *start, con
 tgen_status tgen_context_run(tgen_context *context, const tgen_span *span, void *out,
                              uint64_t *digest, tgen_error *err);
 
+/* Whether tgen_fill_device_scaled takes this array. */
+bool tgen_scales_follow(const tgen_array *codes);
+
 #endif

@@ -180,7 +180,7 @@ tgen_status tgen_fill_device(tgen_context *context, const tgen_array *array, con
 }
 
 /* Whether each run of a row's codes has one scale, at the same place in the next array. */
-static bool scales_follow(const tgen_array *codes) {
+bool tgen_scales_follow(const tgen_array *codes) {
     const tgen_tensor *tensor = codes->tensor;
     return codes == tensor->arrays && tensor->array_count > 1 &&
            (tensor->quantizer ? !tgen_takes_two_passes(codes + 1) : tensor->dtype->block > 0);
@@ -190,7 +190,7 @@ tgen_status tgen_fill_device_scaled(tgen_context *context, const tgen_array *cod
                                     const uint64_t *start, const uint64_t *count, void *out,
                                     size_t size, void *scales, size_t scales_size, void *stream,
                                     tgen_error *err) {
-    if (!codes || !scales_follow(codes))
+    if (!codes || !tgen_scales_follow(codes))
         return tgen_refuse(err, "%.200s is not the codes of a plain MX or NVFP4 tensor",
                            codes ? codes->name : "NULL");
     tgen_status status = tgen_check_block(codes, start, count, err);

@@ -9,7 +9,7 @@ enum { EDGE_BYTES = 208, SAMPLE_TILES = 4, SAMPLES = 3, SPOILT_EVERY = 61 };
 
 /* All that decides which code runs a program; not its seed, its shape or its numbers. */
 typedef struct {
-    const tgen_dtype *stored;
+    const tgen_dtype *stored, *scales;
     int kernel, digest_kernel, engine, version, halo, count;
     int ops[TGEN_MAX_STEPS];
 } kind;
@@ -27,8 +27,10 @@ typedef struct {
     uint64_t digest;
 } sample;
 
-static kind kind_of(const tgen_array *array, const tgen_program *program) {
+static kind kind_of(const tgen_array *array, tgen_goal goal, const tgen_program *program) {
+    bool scaled = goal == TGEN_GOAL_STORED && array->bytes > 0 && tgen_scales_follow(array);
     kind result = {.stored = array->dtype,
+                   .scales = scaled ? array[1].dtype : NULL,
                    .kernel = tgen_gpu_kernel_of(program, false),
                    .digest_kernel = tgen_gpu_kernel_of(program, true),
                    .engine = (int)program->engine.kind,
@@ -70,6 +72,34 @@ static tgen_status try_kernels(tgen_context *context, const sample samples[SAMPL
     return TGEN_OK;
 }
 
+/* The same for the scales that a kernel gives beside its codes. */
+static tgen_status try_scales(tgen_context *context, const tgen_array *scales, uint8_t *made,
+                              tgen_error *err) {
+    enum { FIRST = 7, COUNT = TGEN_TILE / TGEN_MX_BLOCK + 9 }; /* ragged, and beyond a tile of MX */
+    const tgen_array *codes = scales - 1;
+    int last = codes->ndim - 1;
+    uint64_t each = codes->whole[last] / scales->whole[last];
+    tgen_span span = tgen_span_of_bytes(FIRST * each, COUNT * each);
+    if (!tgen_gpu_gives_scales(context->gpu, &span))
+        return TGEN_OK;
+    tgen_gpu_check scratch = {.stream = tgen_gpu_own_stream(context->gpu)};
+    tgen_status status = tgen_gpu_check_start(context->gpu, &scratch, span.run + COUNT, err);
+    if (status == TGEN_OK)
+        status = tgen_gpu_fill_scaled(context->gpu, &span, scratch.stage, scratch.stage + span.run,
+                                      scratch.stream, err);
+    if (status == TGEN_OK)
+        status =
+            tgen_gpu_read(context->gpu, made, scratch.stage + span.run, COUNT, scratch.stream, err);
+    tgen_program program = {0};
+    if (status == TGEN_OK)
+        status = tgen_compile(scales, TGEN_GOAL_STORED, &program, err);
+    span = tgen_span_of_bytes(FIRST, COUNT);
+    if (status == TGEN_OK)
+        status = tgen_cpu_fill(context->cpu, &program, &span, made + COUNT, NULL, err);
+    tgen_program_free_tables(&program);
+    return status == TGEN_OK && memcmp(made, made + COUNT, COUNT) != 0 ? TGEN_DATA_DIFFER : status;
+}
+
 static tgen_status give_up(const tgen_context *context, const tgen_array *array, tgen_error *err) {
     return tgen_fail(err,
                      "%s disagrees with the CPU reference on %.200s; run `tgen-mpi selftest`, or "
@@ -101,6 +131,8 @@ static tgen_status judge_kernels(tgen_context *context, const tgen_array *array,
 
     tgen_gpu_use_general(context->gpu, false);
     status = try_kernels(context, samples, of->digest_kernel != of->kernel, made, err);
+    if (status == TGEN_OK && of->scales)
+        status = try_scales(context, array + 1, made, err);
     if (status != TGEN_DATA_DIFFER)
         return status;
     found->general_only = true;
@@ -129,11 +161,12 @@ static tgen_status judge(tgen_context *context, const tgen_array *array, verdict
     return status;
 }
 
-tgen_status tgen_guard_admit(tgen_context *context, const tgen_array *array, tgen_error *err) {
+tgen_status tgen_guard_admit(tgen_context *context, const tgen_array *array, tgen_goal goal,
+                             tgen_error *err) {
     tgen_guard *guard = &context->guard;
     if (guard->off)
         return TGEN_OK;
-    kind wanted = kind_of(array, &context->program);
+    kind wanted = kind_of(array, goal, &context->program);
     size_t i = 0;
     while (i < guard->count && memcmp(&guard->verdicts[i].of, &wanted, sizeof wanted) != 0)
         i++;

@@ -14,7 +14,8 @@ typedef struct {
 
 /* Chooses kernels that are right for the program that the context has just loaded, or fails. For a
  * kind that it knows, it neither allocates nor waits. */
-tgen_status tgen_guard_admit(tgen_context *context, const tgen_array *array, tgen_error *err);
+tgen_status tgen_guard_admit(tgen_context *context, const tgen_array *array, tgen_goal goal,
+                             tgen_error *err);
 
 /* The same for the kernels that compare a caller's memory with the loaded program, on the caller's
  * stream. Says whether tgen_gpu_check_tiles may be used. */

@@ -120,3 +120,27 @@ tgen_status tgen_largest_aim(tgen_context *context, const tgen_array *array, con
         tgen_gpu_load(context->gpu, &context->program);
     return status;
 }
+
+tgen_status tgen_context_largest(tgen_context *context, const tgen_tensor *tensor, uint64_t share,
+                                 uint64_t shares, float *largest, tgen_error *err) {
+    uint64_t blocks = 1;
+    for (int axis = 0; axis < tensor->ndim; axis++)
+        blocks *= tensor->dims[axis];
+    blocks /= tensor->quantizer ? tensor->quantizer->granule : (uint64_t)tensor->dtype->block;
+    uint64_t at = tgen_share_start(blocks, shares, share);
+    uint64_t end = tgen_share_start(blocks, shares, share + 1);
+    float *batch = tgen_context_alloc(context, tgen_min(end - at, BATCH) * sizeof *batch);
+    tgen_status status = batch ? tgen_context_load(context, tensor->arrays, TGEN_GOAL_LARGEST, err)
+                               : tgen_no_memory(err);
+    uint32_t most = 0; /* magnitudes order as their bits do */
+    for (; at < end && status == TGEN_OK; at += BATCH) {
+        uint64_t count = tgen_min(end - at, BATCH);
+        tgen_span span = tgen_span_of_bytes(at * sizeof *batch, count * sizeof *batch);
+        status = tgen_context_run(context, &span, batch, NULL, err);
+        for (uint64_t i = 0; i < count; i++)
+            most = tgen_max_u32(most, tgen_bits_f32(batch[i]) & ~TGEN_SIGN_F32);
+    }
+    *largest = tgen_as_f32(most);
+    tgen_context_release(context, batch);
+    return status;
+}

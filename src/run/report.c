@@ -20,9 +20,11 @@ static json_t *describe_rank(const tgen_run *run, uint64_t bytes) {
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, HOST_NAME_MAX);
     json_t *device = run->context ? tgen_text_to_json(tgen_context_device(run->context)) : NULL;
+    const char *notice = tgen_context_notice(run->context);
     const tgen_times *times = run->times;
-    return json_pack("{si so so? s{so} sf sf sf sf sf}", "rank", run->rank, "host",
-                     tgen_text_to_json(host), "device", device, "share", "bytes",
+    return json_pack("{si so so? so* s{so} sf sf sf sf sf}", "rank", run->rank, "host",
+                     tgen_text_to_json(host), "device", device, "notice",
+                     notice ? tgen_text_to_json(notice) : NULL, "share", "bytes",
                      tgen_count_to_json(bytes), "seconds", times->busy, "bytes_per_second",
                      times->busy > 0 ? (double)bytes / times->busy : 0, "generating_seconds",
                      times->generating, run->options->path ? "reading_seconds" : "writing_seconds",

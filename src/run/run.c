@@ -18,7 +18,18 @@ void tgen_run_begin(tgen_run *run, const tgen_options *options) {
     run->across_nodes = tgen_ranks(run->node) < run->ranks;
 }
 
+/* Collective. A wrong build gives every rank the same notice, so only the last one speaks. */
+static void give_device_notice(const tgen_run *run) {
+    const char *notice = tgen_context_notice(run->context);
+    uint64_t last = tgen_largest(run->comm, notice ? (uint64_t)run->rank + 1 : 0);
+    uint64_t count = last ? tgen_total(run->comm, notice != NULL) : 0;
+    if (last == (uint64_t)run->rank + 1 && !run->options->quiet)
+        fprintf(stderr, "on %d of %d ranks, such as rank %d: %s\n", (int)count, run->ranks,
+                run->rank, notice);
+}
+
 void tgen_run_end(tgen_run *run) {
+    give_device_notice(run);
     tgen_ring_free(run->ring);
     if (run->context)
         tgen_context_free(run->context);
