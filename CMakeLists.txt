@@ -61,4 +61,7 @@ endif()
 if(TGEN_TESTS)
     include(cmake/tests.cmake)
 endif()
+if(TGEN_AMD_DEVICE_LIBS) # ROCm's, for the compilers of tests/amd
+    add_subdirectory(tests/amd)
+endif()
 include(cmake/install.cmake)

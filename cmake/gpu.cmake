@@ -26,6 +26,20 @@ if(TGEN_WERROR)
     list(APPEND host_flags -Werror)
 endif()
 
+set(amd_flags ${gpu_flags} -x hip ${host_flags} -ffp-contract=off -fno-gpu-flush-denormals-to-zero
+              -fhip-fp32-correctly-rounded-divide-sqrt -Wno-unused-command-line-argument)
+# The SLP vectoriser of clang 19 and 20 (ROCm 6.4 and 7.0) drops bits of Philox's products.
+list(APPEND amd_flags -fno-slp-vectorize)
+list(APPEND amd_flags -Wno-pass-failed) # a loop around inline assembly may stay rolled
+
+# tgen_compile_gpu(SOURCE OBJECT COMPILER FLAGS...)
+function(tgen_compile_gpu source object)
+    cmake_path(GET object STEM name)
+    add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d
+        COMMAND ${ARGN} -MD -MF ${object}.d -c ${source} -o ${object}
+        COMMENT "Building the GPU kernels (${name})" VERBATIM)
+endfunction()
+
 if(platform STREQUAL "none")
     target_sources(tgen_core PRIVATE kernels/gpu/absent.c)
     message(STATUS "GPU back end: none")
@@ -41,20 +55,11 @@ elseif(platform STREQUAL "hip" AND TGEN_HIPCC)
             endif()
         endforeach()
     endif()
-    list(APPEND gpu_flags -x hip ${host_flags} -ffp-contract=off -fno-gpu-flush-denormals-to-zero
-         -fhip-fp32-correctly-rounded-divide-sqrt -Wno-unused-command-line-argument)
-    # The SLP vectoriser of clang 19 and 20 (ROCm 6.4 and 7.0) drops bits of Philox's products.
-    list(APPEND gpu_flags -fno-slp-vectorize)
+    set(gpu_flags ${amd_flags})
     list(TRANSFORM archs PREPEND --offload-arch= OUTPUT_VARIABLE arch_flags)
     cmake_path(GET TGEN_HIPCC PARENT_PATH hip_programs)
     find_library(TGEN_AMDHIP amdhip64 HINTS ${hip_programs}/../lib REQUIRED)
-    target_link_libraries(tgen_core PUBLIC ${TGEN_AMDHIP})
-
-    list(GET archs 0 first)
-    add_custom_target(tgen_gpu_assembly
-        COMMAND ${CMAKE_COMMAND} -E make_directory gpu-assembly
-        COMMAND ${gpu_compiler} ${gpu_flags} --offload-arch=${first} --cuda-device-only -S
-                ${gpu_source} -o gpu-assembly/${first}.s VERBATIM)
+    target_link_libraries(tgen_core PUBLIC ${TGEN_AMDHIP} stdc++)
 elseif(platform STREQUAL "cuda" AND TGEN_NVCC)
     set(gpu_compiler ${TGEN_NVCC})
     if(NOT archs)
@@ -80,8 +85,5 @@ else()
 endif()
 
 message(STATUS "GPU back end: ${platform}, for ${archs}")
-add_custom_command(OUTPUT ${gpu_object} DEPENDS ${gpu_source} DEPFILE ${gpu_object}.d
-    COMMAND ${gpu_compiler} ${gpu_flags} ${arch_flags} -MD -MF ${gpu_object}.d -c ${gpu_source}
-            -o ${gpu_object}
-    COMMENT "Building the GPU kernels" VERBATIM)
+tgen_compile_gpu(${gpu_source} ${gpu_object} ${gpu_compiler} ${gpu_flags} ${arch_flags})
 target_sources(tgen_core PRIVATE ${gpu_object})
