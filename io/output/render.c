@@ -168,7 +168,7 @@ static tgen_status fill_bytes(tgen_renderer *renderer, size_t index, tgen_range 
         size = tgen_min(bytes.end, held.end) - at;
         memcpy(out, source + (at - held.begin), size);
         if (digest)
-            *digest += tgen_digest_bytes(out, size, at);
+            *digest += tgen_context_digest(renderer->context, out, size, at);
     }
     return status;
 }

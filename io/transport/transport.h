@@ -1,5 +1,5 @@
-/* A transport: how bytes get to a kind of storage and back. A new one is a file here, a declaration
- * below and a row in transports.c. Nothing else asks which one it has, only what it `can` do.
+/* A transport: how bytes get to a kind of storage and back. A new one is a file here and a row in
+ * transports.c. Other code asks what it `can` do.
  *
  * No call involves another rank. Several threads may be in calls at once, each with a handle of its
  * own. Messages of calls on a handle do not name the file; the others do. */

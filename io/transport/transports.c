@@ -4,11 +4,19 @@
 #include <string.h>
 #include <strings.h>
 
-static const tgen_transport *const transports[] = {&tgen_posix, &tgen_direct, &tgen_pipe,
 #ifdef TGEN_S3
-                                                   &tgen_s3,
+#define IF_S3(row) row
+#else
+#define IF_S3(row)
 #endif
-                                                   NULL};
+
+/* A row names the tgen_transport `tgen_NAME`. */
+#define TRANSPORTS(X) X(posix) X(direct) X(pipe) IF_S3(X(s3))
+
+#define DECLARE(name) extern const tgen_transport tgen_##name;
+#define ROW(name) &tgen_##name,
+TRANSPORTS(DECLARE) /* NOLINT(readability-redundant-declaration): some are in the header too */
+static const tgen_transport *const transports[] = {TRANSPORTS(ROW) NULL};
 
 const tgen_transport *tgen_transport_of(const char *path) {
     for (size_t i = 0; transports[i]; i++) {

@@ -6,7 +6,6 @@
 #include "kernels/replay/setup.h"
 
 #include <omp.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -18,6 +17,7 @@ struct tgen_cpu {
     const tgen_loops *loops;
     tgen_worker *workers;
     tgen_shared_words shared;
+    tgen_digest_keys keys;
 };
 
 /* The loops that this processor can run, the best last. Returns their number. */
@@ -40,11 +40,7 @@ static const tgen_loops *best_loops(void) {
     return usable[usable_loops(usable) - 1];
 }
 
-static tgen_digest_keys digest_keys;
-static pthread_once_t digest_keys_once = PTHREAD_ONCE_INIT;
-
-static void set_digest_keys(void) {
-    tgen_digest_keys *keys = &digest_keys;
+static void set_digest_keys(tgen_digest_keys *keys) {
     keys->ones[0] = 0;
     for (uint32_t column = 0; column < TGEN_DIGEST_COLUMNS; column++) {
         keys->column[column] = tgen_digest_column_key(column);
@@ -63,7 +59,7 @@ tgen_cpu *tgen_cpu_create(int threads) {
     }
     memset(workers, 0, threads * sizeof *workers);
     *cpu = (tgen_cpu){.team = tgen_team_of(threads), .loops = best_loops(), .workers = workers};
-    pthread_once(&digest_keys_once, set_digest_keys);
+    set_digest_keys(&cpu->keys);
     return cpu;
 }
 
@@ -90,18 +86,23 @@ tgen_status tgen_cpu_set_isa(tgen_cpu *cpu, const char *isa, tgen_error *err) {
 const char *tgen_cpu_isa(const tgen_cpu *cpu) { return cpu->loops->name; }
 int tgen_cpu_threads(const tgen_cpu *cpu) { return cpu->team.threads; }
 
-static uint64_t digest_of(const tgen_loops *loops, const uint8_t *bytes, uint64_t size,
-                          uint64_t position) {
+static uint64_t digest_of(const tgen_loops *loops, const tgen_digest_keys *keys,
+                          const uint8_t *bytes, uint64_t size, uint64_t position) {
     uint64_t head = tgen_min(size, -position % 4), words = (size - head) / 4,
              tail = head + 4 * words;
     return tgen_digest_plain(bytes, head, position) +
-           loops->digest(&digest_keys, bytes + head, words, (position + head) / 4) +
+           loops->digest(keys, bytes + head, words, (position + head) / 4) +
            tgen_digest_plain(bytes + tail, size - tail, position + tail);
 }
 
-uint64_t tgen_cpu_digest(const void *bytes, uint64_t size, uint64_t position) {
-    pthread_once(&digest_keys_once, set_digest_keys);
-    return digest_of(best_loops(), bytes, size, position);
+uint64_t tgen_cpu_digest(const tgen_cpu *cpu, const void *bytes, uint64_t size, uint64_t position) {
+    if (cpu)
+        return digest_of(best_loops(), &cpu->keys, bytes, size, position);
+    if (size < TGEN_DIGEST_COLUMNS)
+        return tgen_digest_plain(bytes, size, position);
+    tgen_digest_keys keys;
+    set_digest_keys(&keys);
+    return digest_of(best_loops(), &keys, bytes, size, position);
 }
 
 typedef struct {
@@ -146,7 +147,7 @@ static uint64_t fill_chunk(const fill_job *job, tgen_worker *worker, uint64_t gr
                 memcpy(out, bytes, to - from);
         }
         if (job->digest)
-            sum += digest_of(worker->loops, bytes, to - from,
+            sum += digest_of(worker->loops, &job->cpu->keys, bytes, to - from,
                              tgen_place(&span->stored, group, run) + (from - run_begin));
     }
     return sum;

@@ -20,7 +20,8 @@ int tgen_cpu_threads(const tgen_cpu *cpu);
 tgen_status tgen_cpu_fill(tgen_cpu *cpu, const tgen_program *program, const tgen_span *span,
                           void *out, uint64_t *digest, tgen_error *err);
 
-/* The digest of bytes that are in memory already. */
-uint64_t tgen_cpu_digest(const void *bytes, uint64_t size, uint64_t position);
+/* The digest of bytes that are in memory already. `cpu` may be NULL, which costs each call a
+ * table of keys. */
+uint64_t tgen_cpu_digest(const tgen_cpu *cpu, const void *bytes, uint64_t size, uint64_t position);
 
 #endif

@@ -141,3 +141,8 @@ tgen_status tgen_context_run(tgen_context *context, const tgen_span *span, void 
     return context->gpu ? tgen_gpu_fill_host(context->gpu, span, out, digest, err)
                         : tgen_cpu_fill(context->cpu, &context->program, span, out, digest, err);
 }
+
+uint64_t tgen_context_digest(const tgen_context *context, const void *bytes, size_t size,
+                             uint64_t position) {
+    return tgen_cpu_digest(context->cpu, bytes, size, position);
+}

@@ -3,7 +3,7 @@
 #include "library/device.h"
 
 uint64_t tgen_digest_bytes(const void *bytes, size_t size, uint64_t position) {
-    return tgen_cpu_digest(bytes, size, position);
+    return tgen_cpu_digest(NULL, bytes, size, position);
 }
 
 uint64_t tgen_digest_named(const char *name, uint64_t digest) {
