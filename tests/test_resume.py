@@ -58,6 +58,24 @@ def test_a_signal_loses_nothing(tgen, tmp_path, interrupt, uninterrupted, name, 
     assert contents(tmp_path) == uninterrupted(*JOB, "-o", name)
 
 
+@pytest.mark.parametrize("how", ["dtype: mxfp8", "quantize: 'element=i8,block=64'"])
+def test_all_ranks_share_the_scales_and_can_stop_among_them(tgen, tmp_path, tmp_path_factory,
+                                                            interrupt, uninterrupted, how):
+    """The scales are the file's last bytes in one case, and its first in the other."""
+    job = tmp_path_factory.mktemp("job") / "job.yaml"
+    job.write_text(f"{{dims: [2001, 4096], dist: normal, {how}}}")
+    args = ["--job", job]
+    plan = tgen.json(*args, "-o", "a.safetensors", "--dry-run", "--ranks", 3)["plan"]["shards"]
+    [cut] = plan["cuts"]
+    scales = 2001 * 4096 // (32 if "mx" in how else 16)
+    assert scales <= min(cut, plan["size"] - cut) < scales + 8192
+    for ranks in (3, 2):
+        interrupt("a.safetensors", *args, "--resume", ranks=ranks)
+    assert tgen.json(*args, "-o", "a.safetensors", "--resume", ranks=4)["resumed_bytes"] > 0
+    assert contents(tmp_path) == uninterrupted(*args, "-o", "a.safetensors")
+    tgen("verify", "a.safetensors", ranks=3)
+
+
 @pytest.mark.parametrize("name, flags", [("a.h5", []), ("a.h5", ["--chunks", "16,100"]),
                                          ("a", ["--format", "npy"])])
 def test_many_stops_at_other_splits(tgen, tmp_path, tmp_path_factory, interrupt, uninterrupted,

@@ -116,8 +116,10 @@ static tgen_status fill_spans(tgen_context *context, const nest *block, destinat
 static tgen_status fill_in_windows(tgen_context *context, const tgen_array *array, tgen_box *box,
                                    destination to, tgen_error *err) {
     tgen_window window;
+    nest block = nest_of(array, box->start, box->count);
+    if (block.bytes == 0)
+        return TGEN_OK;
     if (tgen_window_of(array, box, &window)) {
-        nest block = nest_of(array, box->start, box->count);
         tgen_status status = tgen_largest_aim(context, array, box, &window, err);
         return status == TGEN_OK ? fill_spans(context, &block, to, err) : status;
     }

@@ -71,17 +71,18 @@ static bool must_save(const pass *state) {
            state->unsaved + tgen_max(size_of(state->next), state->stride) > state->allowance;
 }
 
-static tgen_status work_alone(pass *state, tgen_error *err) {
+static bool has_slab_in(const pass *state, size_t stage) {
+    return state->next && state->next->stage == stage;
+}
+
+/* Ranks that make ranges keep to one stage at a time. */
+static tgen_status work_alone(pass *state, size_t stage, tgen_error *err) {
     tgen_status status = TGEN_OK;
     double until = tgen_seconds() + ALONE_SECONDS;
     while (status == TGEN_OK && state->next && !tgen_stop_signal() && !must_save(state) &&
-           tgen_seconds() < until)
+           tgen_seconds() < until && (!state->task->work->layout || has_slab_in(state, stage)))
         status = take_next(state, err);
     return status;
-}
-
-static bool has_slab_in(const pass *state, size_t stage) {
-    return state->next && state->next->stage == stage;
 }
 
 /* One round of the sink; or one for each of many small arrays, which a meeting would outweigh. */
@@ -139,7 +140,7 @@ static int compare_beginnings(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-/* Agreed. No rank has begun a later stage, since only a collective sink has several. */
+/* Agreed. No rank has counted a slab of a later stage. */
 static tgen_status list_ranges_left(const pass *state, size_t stage, json_t **left,
                                     tgen_error *err) {
     const tgen_shards *shards = &state->task->work->shards;
@@ -204,7 +205,7 @@ static tgen_status go_through(pass *state, tgen_status status, tgen_error *err) 
         if (votes[SHOW_NOW] && task->meter)
             tgen_meter_show(task->meter, done);
         double began = tgen_seconds();
-        status = task->sink.collective ? work_together(state, stage, err) : work_alone(state, err);
+        status = (task->sink.collective ? work_together : work_alone)(state, stage, err);
         state->run->times->busy += tgen_seconds() - began;
     }
 }

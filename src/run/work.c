@@ -1,5 +1,6 @@
 #include "run/work.h"
 
+#include "compile/tensor.h"
 #include "io/output/drafts.h"
 
 #include <inttypes.h>
@@ -58,6 +59,52 @@ static bool cut_stages(tgen_work *work) {
     return true;
 }
 
+/* Block scales are few bytes, but take as many draws as their codes. This is the size of those. */
+static uint64_t hidden_cost(const tgen_array *array) {
+    return array->part && strcmp(array->part, "scales") == 0 ? array->tensor->arrays->bytes : 0;
+}
+
+/* Gives a stage to each run of scales that would hold up one rank. Very many even out unaided. */
+static bool cut_at_scales(tgen_work *work) {
+    enum { MOST_CUTS = 128 };
+    const tgen_layout *layout = work->layout;
+    tgen_shards *shards = &work->shards;
+    uint64_t unit = shards->shard_unit, cost = 0;
+    for (size_t i = 0; layout->places && i < work->plan.array_count; i++)
+        cost |= hidden_cost(work->plan.arrays[i]);
+    if (shards->ranks == 1 || cost == 0)
+        return true;
+    if (!(shards->cuts = calloc(MOST_CUTS, sizeof *shards->cuts)))
+        return false;
+    tgen_range run = {0};
+    tgen_extent_walk walk;
+    tgen_extent_walk_start(&walk, (tgen_range){0, shards->size});
+    cost = 0;
+    for (bool more = true; more;) {
+        more = tgen_layout_next_extent(layout, &walk);
+        bool is_data = more && walk.extent.kind == TGEN_DATA;
+        uint64_t own = is_data ? hidden_cost(work->plan.arrays[walk.extent.array]) : 0;
+        if (own > 0) {
+            run = (tgen_range){cost ? run.begin : walk.at.position, walk.at.left.begin};
+            cost += own;
+            continue;
+        }
+        uint64_t ends[] = {run.begin / unit * unit, tgen_ceil_div(run.end, unit) * unit};
+        bool cuts = cost > shards->size / 4 / (uint64_t)shards->ranks &&
+                    run.end - run.begin >= 2 * tgen_max(TGEN_LEAST_SHARD, unit);
+        if (cuts && shards->cut_count + 2 > MOST_CUTS) {
+            shards->cut_count = 0;
+            break;
+        }
+        for (int i = 0; cuts && i < 2; i++)
+            if (ends[i] > tgen_shards_stage(shards, shards->cut_count).begin &&
+                ends[i] < shards->size)
+                shards->cuts[shards->cut_count++] = ends[i];
+        cost = 0;
+    }
+    return true;
+}
+
 tgen_status tgen_work_of_file(tgen_work *work, const tgen_file *file, int ranks,
                               const tgen_extents *grid, tgen_error *err) {
     const tgen_layout *layout = &file->layout;
@@ -73,7 +120,7 @@ tgen_status tgen_work_of_file(tgen_work *work, const tgen_file *file, int ranks,
     }
     *work = tgen_work_of_ranges(file, ranks, (tgen_ranges){0}, NULL);
     bool made = tgen_ranges_add(&work->shards.left, (tgen_range){0, file->size}) &&
-                (!file->route.collective || cut_stages(work));
+                (file->route.collective ? cut_stages : cut_at_scales)(work);
     return made ? TGEN_OK : tgen_no_memory(err);
 }
 
