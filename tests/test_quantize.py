@@ -83,7 +83,7 @@ def test_rows_tensors_zeros_and_given_values():
     made = Made({
         "w": source([3, 50, 48]),
         "row": {"from": "w", "quantize": "element=i8,block=row,max=127.5"},
-        "all": {"from": "w", "quantize": {"element": "e4m3fn", "block": "tensor"}},
+        "all": {"from": "w", "quantize": {"Element": "E4M3FN", "block": " Tensor "}},
         "fixed": {"from": "w", "quantize": {"element": "e4m3fn", "block": "tensor", "largest": 7}},
         "line": {"dims": [100], "dist": "const:value=0", "quantize": "element=int4,block=64"},
         "empty": {"dims": [0, 64], "quantize": "element=i8,block=128x128"},

@@ -14,12 +14,18 @@ enum {
     SHARED_PASS = 1 << 27 /* a whole tensor of this many elements is searched by all ranks */
 };
 
+static bool is_word(const char *text, const char *word) {
+    char copy[40];
+    snprintf(copy, sizeof copy, "%s", text ? text : "");
+    return tgen_text_same(tgen_text_trim(copy), word);
+}
+
 static uint64_t read_length(tgen_params *params, const char *key, const char *text) {
     tgen_int length = 0;
     tgen_error cause;
     if (!text)
         tgen_params_refuse(params, key, "needs a length, [ROWS, COLUMNS], row or tensor");
-    else if (!tgen_text_same(text, "all") && strcmp(text, "-1") != 0)
+    else if (!is_word(text, "all") && !is_word(text, "-1"))
         tgen_param_check(
             params, key,
             tgen_expression_whole(text, params->variables, 1, MOST_BLOCK, &length, &cause), &cause);
@@ -46,7 +52,7 @@ void tgen_read_block(tgen_params *params, const char *key, uint64_t block[2]) {
     tgen_short_text buffer;
     const char *text = tgen_json_to_text(value, &buffer);
     size_t count = json_array_size(value);
-    if (text && tgen_text_same(text, "row")) {
+    if (is_word(text, "row")) {
         block[0] = 1;
         block[1] = 0;
     } else if (text) {
@@ -76,7 +82,7 @@ static void read_grid(tgen_builder *builder, tgen_params *params, const tgen_dty
     block[1] = format ? (uint64_t)format->block : 0;
     if (!format)
         tgen_param_require(params, "block");
-    q->whole = word && tgen_text_same(word, "tensor");
+    q->whole = is_word(word, "tensor");
     if (q->whole)
         tgen_param_record(params, "block", json_string("tensor"));
     else
