@@ -18,7 +18,7 @@ TARGET = 0.85
 CASES = {"resnet50": ["mlperf-resnet50", "--set=samples=10000"],
          "2,500-byte records": ["mlperf-resnet50", "--set=samples=313532",
                                 "--set=dataset.record_length_bytes=2500"],
-         "dlrm": ["mlperf-dlrm", "--set=samples=1Mi"],
+         "dlrm": ["mlperf-dlrm"],
          "flux": ["mlperf-flux"]}
 
 
