@@ -92,7 +92,7 @@ static void check_on_device(const tgen_array *array) {
 
 static void every_kernel_has_a_known_answer_and_agrees_with_the_cpu(void **state) {
     (void)state;
-    size_t before[MOST_KERNELS], missed = 0;
+    size_t before[MOST_KERNELS] = {0}, missed = 0;
     tgen_context_drop_guard(gpu);
     count_launches(before);
     for (size_t i = 0; i < tgen_known_answer_count; i++) {
@@ -126,7 +126,7 @@ static void fill_every_way(const tgen_array *array) {
 static void guard_tries_each_kernel_before_it_is_used(void **state) {
     (void)state;
     bool tried[MOST_KERNELS] = {false};
-    size_t before[MOST_KERNELS], guarded[MOST_KERNELS];
+    size_t before[MOST_KERNELS] = {0}, guarded[MOST_KERNELS] = {0};
     for (size_t i = 0; i < tgen_known_answer_count; i++) {
         tgen_recipe *recipe = parse(tgen_known_answers[i].recipe);
         for (size_t a = 0; a < recipe->array_count; a++) {
@@ -161,7 +161,7 @@ static void guard_passes_tiny_tensors(void **state) {
 
 /* Spoils the kernel that makes whole tiles of normals, or else the one that makes their digest. */
 static void spoil_normals(bool digest_only) {
-    size_t before[MOST_KERNELS], spoilt = 0;
+    size_t before[MOST_KERNELS] = {0}, spoilt = 0;
     uint64_t digest;
     tgen_recipe *recipe = parse("{dims: [32Ki], dist: normal}");
     tgen_context *unguarded;
