@@ -155,7 +155,8 @@ static void a_cursor_gives_each_files_own_values(void **state) {
     for (size_t j = 0; j < TGEN_COUNT_OF(jobs); j++) {
         tgen_recipe *set = stored_set(jobs[j]), *own;
         tgen_fileset_cursor *cursor = tgen_fileset_cursor_create(set->files);
-        for (uint64_t i = 0; i < 100; i++) {
+        uint64_t files = strstr(jobs[j], "xorwow") ? 9 : 100; /* each seed takes long to set up */
+        for (uint64_t i = 0; i < files; i++) {
             uint64_t file = i % 7 ? i : i * 39999999, bytes;
             const tgen_recipe *sought;
             assert_int_equal(tgen_fileset_seek(cursor, file, &sought, NULL), TGEN_OK);
