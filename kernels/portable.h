@@ -137,14 +137,20 @@ TGEN_INLINE void tgen_swap_on_bit_30(uint32_t w, float x, float y, float out[2])
 #endif
 }
 
-/* The correctly rounded square root of 2^-100 < x < 2^100. On NVIDIA these are the instructions of
- * sqrtf itself, less its branch for other arguments, which costs normals a tenth of their speed. */
+/* The correctly rounded square root of 2^-96 < x < 2^100. On a GPU these are the instructions of
+ * sqrtf itself, less those for other arguments, which cost normals a tenth of their speed. */
 TGEN_INLINE float tgen_sqrt_moderate(float x) {
 #ifdef __CUDA_ARCH__
     float inverse;
     asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
     float root = x * inverse;
     return fmaf(fmaf(-root, root, x), 0.5f * inverse, root);
+#elif defined(__AMDGCN__)
+    float near = __builtin_amdgcn_sqrtf(x); /* within an ulp */
+    float below = tgen_as_f32(tgen_bits_f32(near) - 1),
+          above = tgen_as_f32(tgen_bits_f32(near) + 1);
+    float root = fmaf(-below, near, x) <= 0 ? below : near;
+    return fmaf(-above, near, x) > 0 ? above : root;
 #else
     return sqrtf(x);
 #endif
