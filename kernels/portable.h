@@ -145,7 +145,7 @@ TGEN_INLINE float tgen_sqrt_moderate(float x) {
     asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
     float root = x * inverse;
     return fmaf(fmaf(-root, root, x), 0.5f * inverse, root);
-#elif defined(__AMDGCN__)
+#elif defined(__HIP_DEVICE_COMPILE__)
     float near = __builtin_amdgcn_sqrtf(x); /* within an ulp */
     float below = tgen_as_f32(tgen_bits_f32(near) - 1),
           above = tgen_as_f32(tgen_bits_f32(near) + 1);
