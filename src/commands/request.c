@@ -2,13 +2,34 @@
 
 #include "foreign/like.h"
 
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+
+static bool is_file(const char *path) {
+    struct stat found;
+    return stat(path, &found) == 0 && !S_ISDIR(found.st_mode);
+}
+
+/* An installation's folder of jobs may hold a site's own, which go by name too. */
+static const char *find_job(const char *name, char path[PATH_MAX]) {
+    char program[PATH_MAX];
+    if (name && strcmp(name, "-") == 0)
+        return "/dev/stdin";
+    if (!name || strchr(name, '/') || is_file(name) || !realpath("/proc/self/exe", program))
+        return name;
+    int length = snprintf(path, PATH_MAX, "%s/../share/tgen-mpi/jobs/%s%s", dirname(program), name,
+                          strstr(name, ".yaml") ? "" : ".yaml");
+    return length < PATH_MAX && is_file(path) ? path : name;
+}
 
 static tgen_status read_request(const tgen_run *run, tgen_recipe **recipe, tgen_error *err) {
     const tgen_options *options = run->options;
-    bool is_piped = options->job && strcmp(options->job, "-") == 0;
-    tgen_request request = {.job_path = is_piped ? "/dev/stdin" : options->job,
+    char path[PATH_MAX];
+    tgen_request request = {.job_path = find_job(options->job, path),
                             .flags = options->flags,
                             .params = options->params,
                             .format = options->format,
