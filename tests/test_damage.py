@@ -145,3 +145,9 @@ def test_a_report_inside_the_output(tgen, tmp_path):
         assert cause in tgen(*job, "-o", "new", "--report", f"new/{name}", status=2).stderr
     assert "nothing but" in tgen("--dims", 4, "-o", "a.npy/", "--report", "a.npy/r.json",
                                  status=2).stderr
+
+
+def test_threads_share_a_crc(tgen, tmp_path):
+    tgen("--dims", 5_000_001, "--threads", 3, "-o", "a.npz")
+    with zipfile.ZipFile(tmp_path / "a.npz") as archive:
+        assert archive.testzip() is None

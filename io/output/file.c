@@ -169,7 +169,7 @@ static tgen_status write_headers(tgen_file *file, tgen_error *err) {
         file->route.by_blocks
             ? tgen_layout_list_late(&file->layout, (tgen_range){0, file->size}, true, &headers)
             : tgen_ranges_add(&headers, file->layout.record_bytes);
-    tgen_renderer *renderer = tgen_renderer_create(NULL);
+    tgen_renderer *renderer = tgen_renderer_create(NULL, 1);
     char *piece = malloc(HEADER_PIECE);
     tgen_outcome outcome = {0};
     tgen_status status = listed && renderer && piece

@@ -14,6 +14,7 @@ enum {
     LARGEST_STOCK = 1 << 20,
     ALL_STOCKS = 64 << 20,
     CATCH_UP_BYTES = 1 << 20,
+    SHARED_CRC_BYTES = 2 << 20,
     WIDENED_ITEMS = 4096
 };
 
@@ -27,6 +28,7 @@ typedef struct {
 
 struct tgen_renderer {
     tgen_context *context;
+    int threads;
     const tgen_layout *layout;
     const uint64_t *final_crcs;
     array_state *arrays;
@@ -56,10 +58,10 @@ bool tgen_outcome_add(tgen_outcome *outcome, tgen_term term, uint64_t bytes) {
     return true;
 }
 
-tgen_renderer *tgen_renderer_create(tgen_context *context) {
+tgen_renderer *tgen_renderer_create(tgen_context *context, int threads) {
     tgen_renderer *renderer = calloc(1, sizeof *renderer);
     if (renderer)
-        renderer->context = context;
+        *renderer = (tgen_renderer){.context = context, .threads = threads};
     return renderer;
 }
 
@@ -79,7 +81,8 @@ tgen_status tgen_renderer_start(tgen_renderer *renderer, const tgen_layout *layo
                                 const uint64_t *crcs, tgen_error *err) {
     size_t count = layout->output.array_count;
     forget_arrays(renderer);
-    *renderer = (tgen_renderer){renderer->context, layout, crcs, .summed = {UINT64_MAX, 0}};
+    *renderer = (tgen_renderer){renderer->context, renderer->threads, layout, crcs,
+                                .summed = {UINT64_MAX, 0}};
     if (!layout->places && layout->output.format->locate)
         renderer->stock_bytes = tgen_min(LARGEST_STOCK, ALL_STOCKS / count / TGEN_PAGE * TGEN_PAGE);
     if (!renderer->stock_bytes && !layout->has_array_crcs)
@@ -89,8 +92,27 @@ tgen_status tgen_renderer_start(tgen_renderer *renderer, const tgen_layout *layo
     return renderer->arrays ? TGEN_OK : tgen_no_memory(err);
 }
 
-/* Accounts for `size` bytes that lie at byte `at` of an array. A piece's CRC, shifted by the bytes
- * that follow it, is its part of the array's. */
+/* A piece's CRC, shifted by the bytes that follow it, is its part of its array's. */
+static uint32_t crc_term(const unsigned char *data, uint64_t size, uint64_t after) {
+    uint32_t crc = crc32_gzip_refl(0, data, size);
+    return after ? (uint32_t)crc32_combine(crc, 0, (z_off_t)after) : crc;
+}
+
+static uint32_t shared_crc_term(const unsigned char *data, uint64_t size, uint64_t after,
+                                int threads) {
+    if (threads == 1 || size < SHARED_CRC_BYTES)
+        return crc_term(data, size, after);
+    uint32_t crc = 0;
+#pragma omp parallel for num_threads(threads) reduction(^ : crc)
+    for (int i = 0; i < threads; i++) {
+        uint64_t begin = tgen_share_start(size, (uint64_t)threads, (uint64_t)i);
+        uint64_t end = tgen_share_start(size, (uint64_t)threads, (uint64_t)i + 1);
+        crc ^= crc_term(data + begin, end - begin, after + (size - end));
+    }
+    return crc;
+}
+
+/* Accounts for `size` bytes that lie at byte `at` of an array. */
 static tgen_status account(tgen_renderer *renderer, size_t index, uint64_t at, const void *data,
                            uint64_t size, uint64_t digest, tgen_error *err) {
     if (!renderer->outcome)
@@ -98,8 +120,7 @@ static tgen_status account(tgen_renderer *renderer, size_t index, uint64_t at, c
     tgen_term term = {index, digest, 0};
     if (renderer->layout->has_array_crcs && !renderer->final_crcs) {
         uint64_t after = renderer->layout->output.arrays[index]->bytes - at - size;
-        term.crc = crc32_gzip_refl(0, data, size);
-        term.crc = after ? (uint32_t)crc32_combine(term.crc, 0, (z_off_t)after) : term.crc;
+        term.crc = shared_crc_term(data, size, after, renderer->threads);
         renderer->arrays[index].crc ^= term.crc;
         renderer->arrays[index].made += size;
     }

@@ -28,8 +28,8 @@ bool tgen_outcome_add(tgen_outcome *outcome, tgen_term term, uint64_t bytes);
 
 typedef struct tgen_renderer tgen_renderer;
 
-/* NULL when memory runs out. */
-tgen_renderer *tgen_renderer_create(tgen_context *context);
+/* `threads` share the work on large CRCs. NULL when memory runs out. */
+tgen_renderer *tgen_renderer_create(tgen_context *context, int threads);
 void tgen_renderer_free(tgen_renderer *renderer);
 
 /* Begins a pass over a layout. `crcs` are the arrays' own once they and the record are final, and

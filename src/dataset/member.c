@@ -197,7 +197,7 @@ static tgen_status queue_file(tgen_member *member, bool writes, tgen_error *err)
     if (!member->queue)
         member->queue = tgen_queue_create(member->run, &member->route, member->folder, writes);
     if (!member->renderer)
-        member->renderer = tgen_renderer_create(member->run->context);
+        member->renderer = tgen_renderer_create(member->run->context, 1);
     unsigned char *room = NULL;
     tgen_status status = member->queue && member->renderer ? tgen_file_imagine(&member->file, err)
                                                            : tgen_no_memory(err);

@@ -66,7 +66,7 @@ static tgen_status create_context(tgen_run *run, int local_rank, tgen_error *no_
     tgen_status status = tgen_context_create(device, run->threads, &run->context, err);
     if (status == TGEN_OK && options->isa)
         status = tgen_context_set_isa(run->context, options->isa, err);
-    if (status == TGEN_OK && !(run->ring = tgen_ring_create(run->context, run->times)))
+    if (status == TGEN_OK && !(run->ring = tgen_ring_create(run)))
         status = tgen_no_memory(err);
     return status;
 }

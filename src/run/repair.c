@@ -99,7 +99,7 @@ tgen_status tgen_repair_check_ownership(tgen_comparison *comparison, tgen_error 
     if ((layout->output.format->magic && !tgen_output_is_folder(&layout->output)) ||
         !layout->places || !file->record.complete)
         return TGEN_OK;
-    tgen_renderer *renderer = tgen_renderer_create(comparison->run->context);
+    tgen_renderer *renderer = tgen_renderer_create(comparison->run->context, 1);
     tgen_status status = renderer
                              ? tgen_renderer_start(renderer, layout, comparison->sums.crcs, err)
                              : tgen_no_memory(err);

@@ -141,14 +141,14 @@ static void *help(void *argument) {
     return NULL;
 }
 
-tgen_ring *tgen_ring_create(tgen_context *context, tgen_times *times) {
+tgen_ring *tgen_ring_create(const tgen_run *run) {
     tgen_ring *ring = calloc(1, sizeof *ring);
-    if (!ring || !(ring->renderer = tgen_renderer_create(context))) {
+    if (!ring || !(ring->renderer = tgen_renderer_create(run->context, run->threads))) {
         free(ring);
         return NULL;
     }
-    ring->context = context;
-    ring->times = times;
+    ring->context = run->context;
+    ring->times = run->times;
     pthread_mutex_init(&ring->mutex, NULL);
     pthread_cond_init(&ring->changed, NULL);
     return ring;

@@ -36,7 +36,7 @@ typedef struct {
 } tgen_ring_order;
 
 /* Buffers and threads are made when first needed, and then kept. NULL when memory runs out. */
-tgen_ring *tgen_ring_create(tgen_context *context, tgen_times *times);
+tgen_ring *tgen_ring_create(const tgen_run *run);
 void tgen_ring_free(tgen_ring *ring);
 
 /* The ring has the context to itself from here until tgen_ring_halt, which must always follow. */
