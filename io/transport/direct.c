@@ -86,7 +86,8 @@ static tgen_status write_direct(tgen_handle *handle, const void *data, size_t si
 }
 
 const tgen_transport tgen_direct = {.name = "direct",
-                                    .in_flight = 4,
+                                    .in_flight = 8,
+                                    .request_bytes = 4 << 20,
                                     .open = open_direct,
                                     .read = read_direct,
                                     .write = write_direct,

@@ -66,7 +66,8 @@ struct tgen_transport {
     const char *name;   /* for the report */
     const char *scheme; /* that its paths begin with, as "s3://"; NULL for the others */
     unsigned can;
-    int in_flight; /* reads or writes that a rank should have going at once */
+    int in_flight;          /* reads or writes that a rank should have going at once */
+    uint64_t request_bytes; /* if not 0, the size beyond which one of those gains nothing */
 
     /* Optional. Refuses a path that can name nothing. */
     tgen_status (*check)(const char *path, tgen_error *err);

@@ -71,15 +71,17 @@ tgen_status tgen_context_set_isa(tgen_context *context, const char *isa, tgen_er
     return status;
 }
 
-void *tgen_context_alloc(tgen_context *context, size_t size) {
-    if (context->gpu)
-        return tgen_gpu_alloc_host(context->gpu, size);
+void *tgen_pages_alloc(size_t size) {
     void *buffer;
     if (posix_memalign(&buffer, size < HUGE_PAGE ? PAGE : HUGE_PAGE, size ? size : 1) != 0)
         return NULL;
     if (size >= HUGE_PAGE)
         madvise(buffer, size, MADV_HUGEPAGE); /* only advice: it saves page faults */
     return buffer;
+}
+
+void *tgen_context_alloc(tgen_context *context, size_t size) {
+    return context->gpu ? tgen_gpu_alloc_host(context->gpu, size) : tgen_pages_alloc(size);
 }
 
 void tgen_context_release(tgen_context *context, void *buffer) {

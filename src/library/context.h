@@ -11,6 +11,9 @@ const char *tgen_context_device(const tgen_context *context);
 /* Makes a CPU context use "reference", "baseline", "avx2" or "avx512" instead of the best. */
 tgen_status tgen_context_set_isa(tgen_context *context, const char *isa, tgen_error *err);
 
+/* A page-aligned buffer for free(), of huge pages if it is large. NULL when memory runs out. */
+void *tgen_pages_alloc(size_t size);
+
 /* A page-aligned host buffer, pinned when the context is a GPU's. NULL when memory runs out. */
 void *tgen_context_alloc(tgen_context *context, size_t size);
 void tgen_context_release(tgen_context *context, void *buffer);

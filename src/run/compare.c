@@ -1,6 +1,7 @@
 #include "run/compare.h"
 
 #include "io/output/blocks.h"
+#include "library/context.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -25,7 +26,7 @@ static unsigned char *buffer_of(tgen_comparison *comparison, int worker, uint64_
     if (size > comparison->buffers[worker].size) {
         size = (size / TGEN_PAGE + 3) * TGEN_PAGE;
         free(comparison->buffers[worker].bytes);
-        comparison->buffers[worker].bytes = aligned_alloc(TGEN_PAGE, size);
+        comparison->buffers[worker].bytes = tgen_pages_alloc(size);
         comparison->buffers[worker].size = comparison->buffers[worker].bytes ? size : 0;
     }
     return comparison->buffers[worker].bytes;
@@ -223,7 +224,8 @@ static tgen_sink sink_of(tgen_comparison *comparison, const tgen_work *work) {
     if (!work->layout)
         return (tgen_sink){.self = comparison, .take = compare_block};
     return (tgen_sink){comparison, compare_range,
-                       .in_flight = in_flight > cores ? in_flight : cores};
+                       .in_flight = in_flight > cores ? in_flight : cores,
+                       .ample_bytes = comparison->file->route.transport->request_bytes};
 }
 
 /* Agreed over `comm`. Takes over the ranges. */

@@ -226,6 +226,8 @@ static tgen_ring_order place_order(pass *state) {
         sink->take ? tgen_pipeline_slab_bytes(state->run) : unstored_slab_bytes(state->run);
     if (sink->take && !state->run->options->slab && work->plan.array_count > MANY_ARRAYS)
         order.slab_bytes = 4 * MIB; /* their names and headers take half of a rank's 256 MiB */
+    if (sink->ample_bytes && !state->run->options->slab)
+        order.slab_bytes = tgen_min(order.slab_bytes, sink->ample_bytes);
     if (order.takers > 1)
         order.slab_bytes =
             tgen_min(order.slab_bytes,

@@ -29,7 +29,8 @@ typedef struct {
     int in_flight; /* threads that may call `take` at once */
     /* All ranks call `take` together, on one stage. Those with no slab in it pass NULL. */
     bool collective;
-    uint64_t slab_bytes; /* if not 0, the size that it needs */
+    uint64_t slab_bytes;  /* if not 0, the size that it needs */
+    uint64_t ample_bytes; /* if not 0, a smaller default will do */
     /* Optional, and agreed. Makes the progress durable, and is also called when all is done. */
     tgen_status (*checkpoint)(void *self, const tgen_progress *progress, tgen_error *err);
     uint64_t checkpoint_bytes; /* at most this much, of all ranks, is taken between two calls */

@@ -38,6 +38,7 @@ static tgen_status write_together(void *self, int worker, size_t stage, const tg
 static tgen_sink sink_of_ranges(tgen_writing *writing) {
     const tgen_transport *transport = writing->file->route.transport;
     return (tgen_sink){writing, write_range, transport->in_flight,
+                       .ample_bytes = transport->request_bytes,
                        .slab_bytes = transport->unit ? writing->file->unit : 0};
 }
 

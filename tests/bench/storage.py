@@ -54,7 +54,7 @@ def ours(name: str, size: int, *flags: str, files: int = 0, ranks: int = 1) -> C
 
 
 def fio(size: int, files: int, ranks: int) -> Contender:
-    """Four requests of 4 MiB in flight for each writer, as tgen-mpi has."""
+    """Eight requests of 4 MiB in flight for each writer, as tgen-mpi has."""
     def run(folder: Path, verb: str) -> Cost:
         share = size * max(files, 1) // ranks
         where = ([
@@ -62,7 +62,7 @@ def fio(size: int, files: int, ranks: int) -> Contender:
         ] if files else ["--filename=a", f"--offset_increment={share}"])
         return measure([
             "fio", "--name=a", f"--directory={folder}", f"--rw={verb}", "--direct=1", "--bs=4m",
-            "--ioengine=libaio", "--iodepth=4", "--end_fsync=1", f"--numjobs={ranks}",
+            "--ioengine=libaio", "--iodepth=8", "--end_fsync=1", f"--numjobs={ranks}",
             f"--size={share}", *where, "--group_reporting", "--output-format=json"
         ], lambda output: float(json.loads(output)["jobs"][0][verb]["runtime"]) / 1000)
 
