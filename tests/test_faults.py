@@ -82,22 +82,23 @@ def test_second_job_on_the_same_output(tgen, tmp_path, env, aggregate):
     assert os.listdir(tmp_path) == ["a.h5"]
 
 
-@pytest.mark.parametrize("checkpoint", ["384Ki", "1Gi"])
-def test_second_job_that_no_lock_holds_back(tgen, tmp_path, checkpoint):
-    job = [*JOB, *SLOWLY, "-o", "a.h5", "--force"]
+@pytest.mark.parametrize("name, checkpoint", [
+    ("a.h5", "384Ki"), ("a.h5", "1Gi"), ("a.safetensors", "1Gi"), ("a.npz", "1Gi")])
+def test_second_job_that_no_lock_holds_back(tgen, tmp_path, name, checkpoint):
+    job = [*JOB, *SLOWLY, "-o", name, "--force"]
     with tgen.start(*job, "--checkpoint", checkpoint) as first:
-        wait_for(first, (tmp_path / "a.h5.partial").exists)
+        wait_for(first, (tmp_path / f"{name}.partial").exists)
         signal_ranks(first, signal.SIGSTOP)
-        for name in "a.h5.progress", "a.h5.progress~":
-            (tmp_path / name).unlink(missing_ok=True)
+        for ending in "progress", "progress~":
+            (tmp_path / f"{name}.{ending}").unlink(missing_ok=True)
         with tgen.start(*job, "--seed", 1) as second:
-            wait_for_checkpoint(second, tmp_path / "a.h5")
+            wait_for_checkpoint(second, tmp_path / name)
             signal_ranks(second, signal.SIGSTOP)
             signal_ranks(first, signal.SIGCONT)
-            assert first.wait(timeout=60) == 3 and not (tmp_path / "a.h5").exists()
+            assert first.wait(timeout=60) == 3 and not (tmp_path / name).exists()
             signal_ranks(second, signal.SIGCONT)
             assert second.wait(timeout=60) == 0
-    tgen("verify", "a.h5")
+    tgen("verify", name)
 
 
 def test_of_racing_jobs_exactly_one_wins(tgen, tmp_path):

@@ -5,6 +5,7 @@
 #include "io/output/blocks.h"
 #include "io/output/drafts.h"
 #include "io/output/image.h"
+#include "io/output/pin.h"
 #include "io/output/render.h"
 #include "io/output/sidecar.h"
 #include "io/transport/posix.h"
@@ -126,6 +127,8 @@ static tgen_status create_part(tgen_file *file, size_t part, uint64_t size, tgen
                             .unit = file->unit,
                             .uncached = file->route.uncached};
     tgen_status status = tgen_handle_open(handle, tgen_transport_of(path.text), path.text, err);
+    if (status == TGEN_OK && part == 0)
+        tgen_pin_set(file, handle);
     if (taken) {
         json_decref(file->hints_taken);
         file->hints_taken = taken;
@@ -205,8 +208,10 @@ static tgen_status create_on_storage(tgen_file *file, tgen_error *err) {
     return status;
 }
 
-/* Agreed. Opens a library's ways to the file, for this mode. */
-static tgen_status open_for_library(tgen_file *file, tgen_mode mode, tgen_error *err) {
+/* Agreed. Pins a file that is to be written, and opens a library's ways to it. */
+static tgen_status take_hold(tgen_file *file, tgen_mode mode, tgen_error *err) {
+    if (mode == TGEN_WRITE)
+        tgen_pin_set(file, NULL);
     if (!library_of(file) || file->image_in_memory)
         return TGEN_OK;
     if (mode == TGEN_WRITE && file->layout.found.deflate && !file->layout.output.storage.deflate)
@@ -232,7 +237,7 @@ tgen_status tgen_file_create(tgen_file *file, tgen_error *err) {
         return tgen_drafts_begin(file, err);
     status = leads(file) ? create_on_storage(file, err) : TGEN_OK;
     status = file->image_in_memory ? tgen_agree(file->comm, status, err) : join(file, status, err);
-    return status == TGEN_OK ? open_for_library(file, TGEN_WRITE, err) : status;
+    return status == TGEN_OK ? take_hold(file, TGEN_WRITE, err) : status;
 }
 
 static tgen_status check_part(tgen_file *file, size_t part, tgen_error *err) {
@@ -278,7 +283,7 @@ tgen_status tgen_file_attach(tgen_file *file, tgen_mode mode, tgen_error *err) {
                   file->comm);
         MPI_Bcast(file->misfit.message, sizeof file->misfit.message, MPI_CHAR, 0, file->comm);
     }
-    return status == TGEN_OK ? open_for_library(file, mode, err) : status;
+    return status == TGEN_OK ? take_hold(file, mode, err) : status;
 }
 
 static tgen_status restore_part(tgen_file *file, size_t part, tgen_error *err) {
@@ -309,7 +314,7 @@ tgen_status tgen_file_reopen(tgen_file *file, tgen_error *err) {
     if (status == TGEN_OK)
         status = tgen_file_sync(file, err);
     status = tgen_agree(file->comm, status == TGEN_OK ? tgen_file_rest(file, err) : status, err);
-    return status == TGEN_OK ? open_for_library(file, TGEN_WRITE, err) : status;
+    return status == TGEN_OK ? take_hold(file, TGEN_WRITE, err) : status;
 }
 
 tgen_status tgen_file_set_digests(tgen_file *file, const uint64_t *digests, bool complete,
@@ -346,10 +351,11 @@ tgen_status tgen_file_stamp(tgen_file *file, tgen_error *err) {
         (void)tgen_handle_close(&file->image, NULL);
         (void)tgen_largest(file->comm, 0); /* so that no rank of this node has it open */
     }
-    tgen_status status = TGEN_OK;
-    if (leads(file) && library_of(file))
+    tgen_status status = tgen_file_blame(file, tgen_pin_check(file, err), err);
+    if (status == TGEN_OK && leads(file) && library_of(file))
         status = stamp_header(file, err);
-    else if (leads(file) && tgen_output_has_sidecar(output) && can(file, TGEN_CAN_REWRITE))
+    else if (status == TGEN_OK && leads(file) && tgen_output_has_sidecar(output) &&
+             can(file, TGEN_CAN_REWRITE))
         status = tgen_sidecar_store(file, err);
     status = tgen_agree(file->comm, status, err);
     return status == TGEN_OK && file->image_in_memory
@@ -361,6 +367,7 @@ void tgen_file_close(tgen_file *file) {
     (void)tgen_file_end_session(file, NULL);
     (void)tgen_file_rest(file, NULL);
     (void)tgen_handle_close(&file->image, NULL);
+    tgen_pin_drop(file);
     tgen_layout_close(&file->layout);
     tgen_record_free(&file->record);
     tgen_recipe_free(file->recipe);

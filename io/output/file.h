@@ -59,6 +59,8 @@ typedef struct {
     MPI_File shared; /* for two-phase writes to part `shared_part`, while `has_shared` */
     size_t shared_part;
     bool has_shared;
+    int pin; /* see pin.h */
+    bool has_pin;
     char *shown_path; /* that `layout.output` names, for one that was opened */
 } tgen_file;
 

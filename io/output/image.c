@@ -1,5 +1,6 @@
 #include "io/output/image.h"
 
+#include "io/output/pin.h"
 #include "io/transport/posix.h"
 #include "parallel/world.h"
 
@@ -14,8 +15,9 @@ tgen_status tgen_image_open(tgen_file *file, tgen_mode mode, tgen_error *err) {
     (void)tgen_handle_close(&file->image, NULL);
     file->image = (tgen_handle){.mode = mode, .uncached = file->route.uncached};
     tgen_path path = tgen_file_part_path(file, 0);
-    return tgen_file_blame(
-        file, tgen_handle_open(&file->image, tgen_transport_of(path.text), path.text, err), err);
+    tgen_status status =
+        tgen_handle_open(&file->image, tgen_transport_of(path.text), path.text, err);
+    return tgen_file_blame(file, status == TGEN_OK ? tgen_pin_check(file, err) : status, err);
 }
 
 /* The next bytes from `from` on that are no hole. Empty at the end. */

@@ -1,5 +1,5 @@
 /* Moves ranges of an open output's bytes. */
-#include "io/output/file.h"
+#include "io/output/pin.h"
 #include "io/transport/posix.h"
 
 #include <assert.h>
@@ -64,6 +64,8 @@ tgen_status tgen_file_select(tgen_file *file, int worker, size_t part, tgen_erro
     status = tgen_handle_open(
         &port->handle, file->route.transport,
         file->part_paths ? file->part_paths[part] : tgen_file_part_path(file, part).text, err);
+    if (status == TGEN_OK && (status = tgen_pin_check(file, err)) != TGEN_OK)
+        (void)tgen_handle_close(&port->handle, NULL);
     return blame_part(file, part, status, err);
 }
 

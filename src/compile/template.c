@@ -50,7 +50,7 @@ bool tgen_template_copy(const tgen_array *array, tgen_program *program) {
 }
 
 static bool same_bytes(const void *a, const void *b, size_t size) {
-    return size == 0 || memcmp(a, b, size) == 0;
+    return size == 0 || (a && b && memcmp(a, b, size) == 0);
 }
 
 static bool same_programs(const tgen_program *a, const tgen_program *b) {

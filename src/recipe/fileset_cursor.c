@@ -62,7 +62,7 @@ tgen_status tgen_fileset_seek(tgen_fileset_cursor *cursor, uint64_t file,
             return tgen_tensors_rekey(kept->recipe->tensors, kept->recipe->tensor_count, original,
                                       err);
         }
-    shape *made = &cursor->shapes[cursor->oldest++ % cursor->capacity];
+    shape *made = &cursor->shapes[cursor->oldest++ % tgen_max(cursor->capacity, 1)];
     forget(made);
     memcpy(made->lengths, lengths, size);
     tgen_status status = tgen_fileset_resolve(files, original, lengths, &made->recipe, err);

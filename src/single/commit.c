@@ -196,6 +196,8 @@ static tgen_status open_partial(tgen_commit *commit, bool exists, tgen_error *er
         return status;
     commit->owns_partial = !can(commit, TGEN_IS_STREAM);
     status = exists ? tgen_file_attach(file, TGEN_WRITE, err) : tgen_file_create(file, err);
+    if (status == TGEN_OK) /* so what every rank has got hold of is this job's */
+        status = agree(commit, tgen_checkpoint_confirm(&commit->checkpoint, err), err);
     if (status == TGEN_OK)
         status = agree(
             commit,
