@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""chart.py GPU.json CPU.json OUT.png: the README's chart, from gpu.py's and cpu.py's --json."""
+"""chart.py GPU.json OUT.png: the README's chart, from gpu.py's --json."""
 import json
 import sys
 from pathlib import Path
@@ -15,7 +15,7 @@ def draw(axes: Axes, path: str, cases: List[str]) -> None:
     results = json.loads(Path(path).read_text())
     labels, place = {}, 0.0
     for case in cases:
-        rows = [row for row in results["rows"] if row["case"] == case]
+        rows = [row for row in results["rows"] if row["case"] == case and row["peer"] != "earlier"]
         bars = [(f"{case}: tgen-mpi", rows[0]["our_seconds"], OURS)]
         bars += sorted(((row["peer"].split(",")[0], row["peer_seconds"],
                          LIMIT if row["peer"] == "memset" else PEER) for row in rows),
@@ -34,14 +34,13 @@ def draw(axes: Axes, path: str, cases: List[str]) -> None:
 
 
 def main() -> None:
-    if len(sys.argv) != 4:
+    if len(sys.argv) != 3:
         sys.exit(__doc__)
     figure = Figure(figsize=(11, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2)
-    draw(left, sys.argv[1], ["normal f32", "normal bf16", "normal e4m3fn", "RoPE 1Mi x 128"])
-    draw(right, sys.argv[2], ["avx512 normal f32", "avx2 normal f32", "avx512 uniform f32",
-                              "avx2 Philox bits"])
-    figure.savefig(sys.argv[3], dpi=100)
+    draw(left, sys.argv[1], ["normal f32", "normal bf16", "normal e4m3fn"])
+    draw(right, sys.argv[1], ["RoPE 1Mi x 128", "rotated bf16 Q", "bernoulli bool", "normal mxfp4"])
+    figure.savefig(sys.argv[2], dpi=100)
 
 
 if __name__ == "__main__":
