@@ -7,6 +7,7 @@ from support.tensors import refusal
 # Equal settings in other words, one with a key of its own, and one made from another.
 JOB = """
 dist: normal
+kinds: []
 tensors:
   a{0..9999}: {dims: [2]}
   b{0..9999}: {dims: [1+1], dtype: float32}
@@ -36,6 +37,14 @@ def test_the_recipe_lists_each_kind_once(tgen, tmp_path):
     facts = tgen.json("info", "a.safetensors", "--tensor", "d")
     assert facts["tensors"] == tensors[-1:] and facts["recipe"] == recipe
     assert tensors[-1]["digest"] in tgen("info", "a.safetensors", "--tensor", "d").stdout
+
+
+def test_only_a_recipe_of_shards_gets_kinds_unasked(tgen, tmp_path):
+    (tmp_path / "job.yaml").write_text("tensors: {'t{0..20000}': {dims: [1]}}")
+    for flags in ["-o", "a.npz"], ["--max-shard-size", "1G", "-o", "a/"]:
+        tgen("--job", "job.yaml", *flags, ranks=2)
+        recipe = json.loads(tgen("info", flags[-1], "--as-job").stdout)
+        assert ("kinds" in recipe) == ("a/" in flags)
 
 
 def test_a_number_that_is_no_kind_is_refused(tgen, tmp_path):

@@ -66,6 +66,13 @@ def test_a_recipe_keeps_its_bytes_and_its_report_its_keys(old, new, tmp_path, ki
         assert old.json(command, name).keys() <= new.json(command, name, cwd=old.folder).keys()
 
 
+def test_a_job_of_very_many_tensors_keeps_its_bytes(old, new, tmp_path):
+    for program in old, new:
+        program("--job", write_job(tmp_path, {"tensors": {"t{0..20000}": {"dims": [1]}}}),
+                "-o", "a.safetensors")
+    assert snapshot(new.folder) == snapshot(old.folder)
+
+
 @pytest.mark.parametrize("job, params", [
     ("attention", "seq=8"), ("gemm-mxfp4", "m=32 n=32 k=64"), ("h5bench-particles", "particles=99"),
     ("llama-weights", "layers=1 hidden=64 intermediate=96 heads=4 kv_heads=2 vocab=31"),

@@ -46,7 +46,13 @@ static bool print_metadata(FILE *out, const tgen_layout *layout, bool has_record
     for (size_t i = 0; i < layout->output.array_count; i++)
         fprintf(out, "%s%s", i ? "," : "", tgen_text_of_digest(record->digests[i]).text);
     fputs("\",\"recipe\":", out);
-    return tgen_record_print(out, json_string(layout->output.recipe));
+    fputc('"', out); /* compact JSON has no control characters, and jansson would copy it */
+    for (const char *at = layout->output.recipe; *at; at++) {
+        if (*at == '"' || *at == '\\')
+            fputc_unlocked('\\', out);
+        fputc_unlocked(*at, out);
+    }
+    return fputc('"', out) != EOF;
 }
 
 /* While it is made, the arrays' places are counted from the end of the header. */

@@ -2,7 +2,6 @@
 
 #include "info/remake.h"
 #include "info/view.h"
-#include "recipe/alike.h"
 #include "recipe/fileset.h"
 #include "run/report.h"
 
@@ -59,7 +58,7 @@ json_t *tgen_facts_gather(const tgen_subject *subject, const tgen_recipe *first,
     char *command = recipe ? tgen_remake_command(subject, recipe, !options->json) : NULL;
     if (!command ||
         json_object_set_new(facts, "recipe",
-                            subject->recipe->tensor_count > TGEN_MOST_SPELLED_OUT
+                            subject->recipe->has_kinds
                                 ? json_loads(recipe, 0, NULL)
                                 : tgen_recipe_to_json(subject->recipe)) != 0 ||
         json_object_set_new(facts, "command", tgen_text_to_json(command)) != 0) {

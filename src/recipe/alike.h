@@ -5,7 +5,7 @@
 
 #include "recipe/recipe.h"
 
-/* With more tensors than this, a recipe's text has the settings of alike ones once, in `kinds`. */
+/* With more tensors than this, a recipe's text may have the settings of alike ones once. */
 enum { TGEN_MOST_SPELLED_OUT = 20000 };
 
 /* Takes over a document's entry for the tensor `name`, and gives a new reference to an equal one,

@@ -52,7 +52,9 @@ static int turn_of(const json_t *own) {
  * then lets every recipe that was written be read again. */
 static tgen_status resolve_tensors(const tgen_job *job, tgen_recipe *recipe, const json_t *numbers,
                                    tgen_error *err) {
-    size_t total = 0;
+    enum { MOST_BYTES = TGEN_MAX_JOB_BYTES - (1 << 20) };
+    bool many = recipe->tensor_count > TGEN_MOST_SPELLED_OUT;
+    size_t total = 0, spelled_out = 0;
     for (int turn = 0; turn <= 2; turn++)
         for (size_t i = 0; i < recipe->tensor_count; i++) {
             tgen_tensor *tensor = &recipe->tensors[i];
@@ -63,16 +65,20 @@ static tgen_status resolve_tensors(const tgen_job *job, tgen_recipe *recipe, con
                 tgen_job_resolve_tensor(job, recipe, numbers, tensor, &weight, err);
             if (status != TGEN_OK)
                 return status;
-            bool numbered = tensor->model && recipe->tensor_count > TGEN_MOST_SPELLED_OUT;
-            total += (numbered ? 6 : weight + strlen(tensor->name)) + strlen(tensor->name) + 4;
+            size_t own = weight + strlen(tensor->name), name = strlen(tensor->name) + 4;
             for (const char *at = tensor->name; (at = strchr(at, '"')); at++)
-                total += 2;
-            if (total > TGEN_MAX_JOB_BYTES - (1 << 20))
+                name += 2;
+            total += name + (many && tensor->model ? 6 : own);
+            spelled_out += name + own;
+            if (total > MOST_BYTES)
                 return locate_tensor(job, tensor->name,
                                      tgen_refuse(err, "the job expands to more than %d MiB",
                                                  TGEN_MAX_JOB_BYTES >> 20),
                                      err);
         }
+    /* A recipe that release 1.0 could store keeps its text, and so its files their bytes. */
+    recipe->has_kinds = many && (job->kinds || json_object_size(job->shards) > 0 ||
+                                 (!job->stored && spelled_out > MOST_BYTES));
     return TGEN_OK;
 }
 

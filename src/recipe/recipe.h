@@ -13,6 +13,7 @@ struct tgen_recipe {
     const tgen_array **arrays; /* of all tensors, in file order */
     uint64_t bytes;            /* of all arrays */
     uint64_t row_group;        /* rows in each of Parquet's; 0 leaves that to the format */
+    bool has_kinds;            /* its text has the settings of alike tensors once */
     json_t *resolved; /* tgen_recipe_to_json's; its `tensors` is null, but in a set of files */
     json_t *notes;    /* lines to show the user: what a config.json resolved to */
     struct tgen_fileset *files; /* non-NULL when the job describes a set of files */

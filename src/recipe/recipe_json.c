@@ -106,7 +106,7 @@ bool tgen_recipe_print(FILE *out, const tgen_recipe *recipe) {
     const char *key;
     const json_t *value;
     char before = '{';
-    bool ok = true, brief = recipe->tensor_count > TGEN_MOST_SPELLED_OUT;
+    bool ok = true, brief = recipe->has_kinds;
     json_object_foreach (recipe->resolved, key, value) {
         fprintf(out, "%c\"%s\":", before, key);
         ok = ok && (json_is_null(value) ? (brief ? print_kinds : print_tensors)(out, recipe)

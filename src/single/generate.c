@@ -1,4 +1,5 @@
 #include "io/output/publish.h"
+#include "recipe/alike.h"
 #include "recipe/shards.h"
 #include "run/report.h"
 #include "run/route.h"
@@ -26,7 +27,7 @@ static int planned_ranks(const tgen_run *run) {
     return run->options->ranks ? (int)run->options->ranks : run->ranks;
 }
 
-static tgen_status lay_out(generation *job, tgen_error *err) {
+static tgen_status lay_out_text(generation *job, tgen_error *err) {
     const tgen_target *target = &job->target;
     const tgen_recipe *recipe = target->recipe;
     free(job->recipe_text);
@@ -69,6 +70,17 @@ static tgen_status choose_format(generation *job, tgen_error *err) {
                      "the job's %s is left out, as only a folder of safetensors (-o DIR/) has it",
                      unused);
     return TGEN_OK;
+}
+
+/* A recipe that is too long for the format's record may fit with its alike settings listed once. */
+static tgen_status lay_out(generation *job, tgen_error *err) {
+    tgen_recipe *recipe = job->target.recipe;
+    tgen_status status = lay_out_text(job, err);
+    if (status != TGEN_BAD_REQUEST || recipe->has_kinds ||
+        recipe->tensor_count <= TGEN_MOST_SPELLED_OUT)
+        return status;
+    recipe->has_kinds = true;
+    return lay_out_text(job, err);
 }
 
 /* Collective. Deflated chunks cannot begin on pages. So where nodes must not share one, the file is
