@@ -38,8 +38,7 @@ static int choose_threads(const tgen_run *run) {
 
 /* A core makes a small piece in less time than a GPU takes to answer, above all a shared GPU. */
 void tgen_run_expect(tgen_run *run, uint64_t pieces, uint64_t bytes) {
-    enum { MANY = 256, SMALL_BYTES = 64 << 10, VERY_MANY = 50000 };
-    run->very_many_pieces = pieces >= VERY_MANY;
+    enum { MANY = 256, SMALL_BYTES = 64 << 10 };
     run->small_pieces = pieces >= MANY && bytes / pieces < SMALL_BYTES;
 }
 

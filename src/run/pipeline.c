@@ -22,8 +22,6 @@ uint64_t tgen_pipeline_slab_bytes(const tgen_run *run) {
     const tgen_options *options = run->options;
     if (options->slab)
         return tgen_min(options->slab, (options->deflate ? 16 : 64) * MIB);
-    if (run->very_many_pieces) /* whose descriptions need the memory */
-        return 4 * MIB;
     return run->on_gpu || options->deflate ? 16 * MIB
                                            : tgen_min(16, 4 * (uint64_t)run->threads) * MIB;
 }

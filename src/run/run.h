@@ -22,7 +22,7 @@ typedef struct tgen_run {
     double began; /* by tgen_seconds, once MPI had started */
     tgen_times *times;
 
-    bool small_pieces, very_many_pieces; /* set by tgen_run_expect */
+    bool small_pieces; /* set by tgen_run_expect */
 
     /* Set by tgen_run_open_device. */
     tgen_context *context;
