@@ -39,6 +39,7 @@ typedef struct {
     const tgen_format *format;
     char *recipe;
     bool complete;
+    bool is_variant;   /* of a format that `has_variant`; all that a bare file's record holds */
     uint64_t digest;   /* of the run; digests are 0 until the output is complete */
     uint64_t *digests; /* of each array */
     size_t digest_count;
@@ -59,7 +60,7 @@ typedef struct {
 
 typedef struct {
     tgen_output output;
-    const tgen_record *record; /* its digests and mark change once; unused for a bare file */
+    const tgen_record *record; /* its digests and mark change once */
 
     /* Set by the format's `lay_out`. */
     tgen_part *parts; /* by tgen_layout_add; in a set, those after the first are its companions */
@@ -111,6 +112,7 @@ struct tgen_format {
     const char *name;
     const char *extensions; /* separated by spaces; they also serve as names */
     const char *note;       /* optional: what whoever writes one should know */
+    bool has_variant;       /* a second layout, of another size, in which no new file is written */
 
     /* Optional. Whether the output is a folder, with the record in tgen.json. A bare one never is.
      */

@@ -1,5 +1,6 @@
 /* NumPy's npz: a ZIP64 archive of npy files, stored without compression, with no times or owners.
- * Each entry is a head, the data and a tail with its CRC. The record is a last entry, of bytes. */
+ * Each entry is a head, the data and a tail with its CRC. The record is a last entry, of bytes.
+ * The variant is what release 1.0 writes with libarchive 3.7.4 or later: fewer extra fields. */
 #include "io/format/npy.h"
 #include "io/format/record.h"
 #include "io/transport/paths.h"
@@ -12,10 +13,11 @@
 
 /* Sizes without the name, and where the CRCs lie. */
 enum {
-    HEAD = 70,
+    HEAD = 30,
+    HEAD_EXTRAS = 40,
     TAIL = 24,
     TAIL_CRC = 4,
-    LISTING = 66, /* in the directory */
+    LISTING = 46, /* in the directory */
     LISTING_CRC = 16,
     END = 22,
     END64 = 56 + 20 + END,
@@ -56,35 +58,48 @@ static char *put(char *out, uint64_t value, size_t size) {
     return mempcpy(out, &value, size);
 }
 
-static char *put_name(char *out, const char *name) {
-    return mempcpy(stpcpy(stpcpy(out, name), extension), extras, sizeof extras);
+static size_t extras_bytes(bool is_variant) { return is_variant ? 0 : sizeof extras; }
+
+static char *put_name(char *out, const char *name, bool is_variant) {
+    return mempcpy(stpcpy(stpcpy(out, name), extension), extras, extras_bytes(is_variant));
+}
+
+/* Those and a field for the sizes, which the variant leaves empty, or out below 4 GiB. */
+static size_t head_extras_bytes(uint64_t size, bool is_variant) {
+    return !is_variant ? HEAD_EXTRAS : size > UINT32_MAX ? 4 : 0;
+}
+
+static size_t head_bytes(const char *name, uint64_t size, bool is_variant) {
+    return HEAD + strlen(name) + strlen(extension) + head_extras_bytes(size, is_variant);
 }
 
 static size_t make_head(const tgen_layout *layout, size_t index, uint64_t size, char *out) {
     const char *name = name_of(layout, index);
     char *at = mempcpy(stpcpy(out, "PK\3\4"), settings, sizeof settings);
-    at = put(put(at, 0, CRC), UINT64_MAX, 8);
-    at = put_name(put(put(at, strlen(name) + strlen(extension), 2), 2 * sizeof extras, 2), name);
-    at = put(put(put(put(at, 1, 2), 16, 2), size, 8), size, 8);
+    bool is_variant = layout->record->is_variant;
+    size_t extra = head_extras_bytes(size, is_variant);
+    at = put(put(at, 0, CRC), is_variant ? 0 : UINT64_MAX, 8);
+    at = put_name(put(put(at, strlen(name) + strlen(extension), 2), extra, 2), name, is_variant);
+    at = is_variant ? put(at, 1, extra) : put(put(put(put(at, 1, 2), 16, 2), size, 8), size, 8);
     return (size_t)(at - out) + npy_header(layout, index, at);
 }
 
 /* The bytes of the field that holds what does not fit 32 bits. */
-static size_t wide_bytes(const entry *own) {
-    if (own->size <= UINT32_MAX && own->head <= UINT32_MAX)
+static size_t wide_bytes(const entry *own, bool is_variant) {
+    if (own->size <= (is_variant ? UINT32_MAX - 1 : UINT32_MAX) && own->head <= UINT32_MAX)
         return 0;
     return 4 + 16 * (own->size >= UINT32_MAX) + 8 * (own->head >= UINT32_MAX);
 }
 
-static size_t make_listing(const entry *own, const char *name, char *out) {
+static size_t make_listing(const entry *own, const char *name, bool is_variant, char *out) {
     enum { UNIX_45 = 0x032d, REGULAR_FILE = 0100644 };
     uint64_t size = tgen_min(own->size, UINT32_MAX);
-    size_t wide = wide_bytes(own);
+    size_t wide = wide_bytes(own, is_variant);
     char *at = mempcpy(put(stpcpy(out, "PK\1\2"), UNIX_45, 2), settings, sizeof settings);
     at = put(put(put(at, own->crc, CRC), size, 4), size, 4);
-    at = put(put(at, strlen(name) + strlen(extension), 2), sizeof extras + wide, 2);
+    at = put(put(at, strlen(name) + strlen(extension), 2), extras_bytes(is_variant) + wide, 2);
     at = put(put(put(at, 0, 8), REGULAR_FILE, 2), tgen_min(own->head, UINT32_MAX), 4);
-    at = put_name(at, name);
+    at = put_name(at, name, is_variant);
     if (wide)
         at = put(put(at, 1, 2), wide - 4, 2);
     if (wide && own->size >= UINT32_MAX)
@@ -119,7 +134,7 @@ static tgen_status restamp(tgen_layout *layout, tgen_error *err) {
 
 static tgen_status check_name(const char *name, tgen_error *err) {
     bool plain = tgen_path_stays_inside(name) && strcmp(name, record_name) != 0 &&
-                 strlen(name) <= TGEN_EXTENT_ROOM - TGEN_MAX_NPY_HEADER - 2 * HEAD;
+                 strlen(name) <= TGEN_EXTENT_ROOM - TGEN_MAX_NPY_HEADER - 2 * (HEAD + HEAD_EXTRAS);
     for (const char *c = name; *c; c++)
         plain &= isascii(*c) && *c != '\\';
     if (!plain)
@@ -139,6 +154,7 @@ static tgen_status lay_out(tgen_layout *layout, tgen_error *err) {
         return tgen_no_memory(err);
     zip->count = count;
     tgen_status status = output->recipe ? restamp(layout, err) : TGEN_OK;
+    bool is_variant = layout->record->is_variant;
     uint64_t end = 0;
     for (size_t i = 0; i < count && status == TGEN_OK; i++) {
         entry *own = &zip->entries[i];
@@ -150,16 +166,16 @@ static tgen_status lay_out(tgen_layout *layout, tgen_error *err) {
             own->crc = (uint32_t)crc32_z(0, (Bytef *)header, header_size);
         }
         own->head = end;
-        own->data = end + HEAD + strlen(name_of(layout, i)) + strlen(extension) + header_size;
         own->size = header_size + bytes;
+        own->data = end + head_bytes(name_of(layout, i), own->size, is_variant) + header_size;
         layout->places[i].offset = own->data;
         end = own->data + bytes + TAIL;
     }
     zip->entries[count].head = end;
     for (size_t i = 0; i < count; i++) {
         zip->entries[i].listing = end;
-        end +=
-            LISTING + strlen(name_of(layout, i)) + strlen(extension) + wide_bytes(&zip->entries[i]);
+        end += LISTING + strlen(name_of(layout, i)) + strlen(extension) + extras_bytes(is_variant) +
+               wide_bytes(&zip->entries[i], is_variant);
     }
     zip->entries[count].listing = end;
     if (output->recipe)
@@ -220,7 +236,8 @@ static void extent_at(const tgen_layout *layout, size_t part, uint64_t offset,
         return;
     }
     extent->begin = listed ? own->listing : tail;
-    extent->size = listed ? make_listing(own, name_of(layout, index), room) : TAIL;
+    extent->size =
+        listed ? make_listing(own, name_of(layout, index), layout->record->is_variant, room) : TAIL;
     if (!listed)
         put(put(put(stpcpy(room, "PK\7\10"), own->crc, CRC), own->size, 8), own->size, 8);
     extent->late = !is_array;
@@ -257,14 +274,22 @@ static tgen_status find_directory(tgen_handle *file, uint64_t *directory, tgen_e
     return status == TGEN_OK ? refuse_archive(err) : status;
 }
 
+/* Whether the entry whose npy file begins at `start` has the record's name. */
+static bool is_record(tgen_handle *file, uint64_t start, bool is_variant) {
+    char name[sizeof record_name - 1];
+    uint64_t head = head_bytes(record_name, 0, is_variant);
+    return start >= head &&
+           tgen_handle_read(file, name, sizeof name, start - head + HEAD, NULL) == TGEN_OK &&
+           memcmp(name, record_name, sizeof name) == 0;
+}
+
 /* The last entry's tail comes just before the directory, and says how long the entry is. */
 static tgen_status read_record(tgen_handle *file, tgen_record *record, tgen_error *err) {
-    enum { NAME_AT = 30, NAMED_HEAD = HEAD + sizeof record_name - 1 + sizeof extension - 1 };
-    char head[NAMED_HEAD], tail[TAIL], header[TGEN_MAX_NPY_HEADER];
+    char head[4 + sizeof settings], tail[TAIL], header[TGEN_MAX_NPY_HEADER];
     uint64_t directory = 0;
     tgen_status status = find_directory(file, &directory, err);
     if (status == TGEN_OK)
-        status = tgen_handle_read(file, head, 4 + sizeof settings, 0, err);
+        status = tgen_handle_read(file, head, sizeof head, 0, err);
     if (status != TGEN_OK)
         return status;
     if (tgen_handle_read(file, tail, TAIL, directory - TAIL, NULL) != TGEN_OK ||
@@ -273,20 +298,22 @@ static tgen_status read_record(tgen_handle *file, tgen_record *record, tgen_erro
                                                                 : tgen_no_recipe(err);
     uint64_t size = get(tail + 8), start = directory - TAIL - size;
     size_t header_size = tgen_npy_header_of_bytes(0, header); /* the same for any length */
+    bool is_variant = !is_record(file, start, false);
     if (size < header_size || size > TGEN_MAX_RECORD_BYTES + header_size ||
-        tgen_handle_read(file, head, NAMED_HEAD, start - NAMED_HEAD, NULL) != TGEN_OK ||
-        memcmp(head + NAME_AT, record_name, strlen(record_name)) != 0)
+        (is_variant && !is_record(file, start, true)))
         return tgen_no_recipe(err);
     char *text = malloc(size);
     status = text ? tgen_handle_read(file, text, size, start, err) : tgen_no_memory(err);
     if (status == TGEN_OK)
         status = tgen_record_parse(text + header_size, size - header_size, record, err);
+    record->is_variant = is_variant;
     free(text);
     return status;
 }
 
 const tgen_format tgen_npz = {.name = "npz",
                               .extensions = "npz",
+                              .has_variant = true,
                               .lay_out = lay_out,
                               .extent_at = extent_at,
                               .release = release,

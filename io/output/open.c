@@ -70,13 +70,14 @@ static tgen_status share_record(tgen_file *file, bool *is_folder, tgen_error *er
     struct {
         char format[32];
         uint64_t digest;
-        bool complete, is_folder;
-    } facts = {"", record->digest, record->complete, *is_folder};
+        bool complete, is_variant, is_folder;
+    } facts = {"", record->digest, record->complete, record->is_variant, *is_folder};
     if (tgen_rank(file->comm) == 0)
         strncpy(facts.format, record->format->name, sizeof facts.format - 1);
     MPI_Bcast(&facts, sizeof facts, MPI_BYTE, 0, file->comm);
     record->digest = facts.digest;
     record->complete = facts.complete;
+    record->is_variant = facts.is_variant;
     *is_folder = facts.is_folder;
     size_t size = record->digest_count * sizeof *record->digests;
     tgen_status status = tgen_format_choose(facts.format, NULL, &record->format, err);

@@ -291,10 +291,25 @@ static tgen_status look_at_parts(const tgen_member *member, tgen_error *err) {
     return TGEN_OK;
 }
 
+static tgen_status expect_parts(const tgen_member *member, tgen_status status, tgen_error *err) {
+    if (status == TGEN_OK && tgen_rank(member->comm) == 0)
+        status = look_at_parts(member, err);
+    return tgen_agree(member->comm, status, err);
+}
+
+/* A bare file has only its size to tell this by. */
+static bool fits_variant(tgen_member *member) {
+    tgen_error cause;
+    member->file.record.is_variant = true;
+    tgen_status status = tgen_file_lay_out(&member->file, &member->output, &cause);
+    return expect_parts(member, status, &cause) == TGEN_OK;
+}
+
 tgen_status tgen_member_expect(tgen_member *member, tgen_error *err) {
     member->used_file = true;
-    tgen_status status = tgen_agree(
-        member->comm, tgen_rank(member->comm) == 0 ? look_at_parts(member, err) : TGEN_OK, err);
+    tgen_status status = expect_parts(member, TGEN_OK, err);
+    if (status == TGEN_DATA_DIFFER && member->output.format->has_variant && fits_variant(member))
+        return TGEN_OK;
     return status == TGEN_OK && member->output.format->library
                ? tgen_file_attach(&member->file, TGEN_READ, err)
                : status;

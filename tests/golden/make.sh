@@ -3,6 +3,8 @@
 #
 # The files in tests/golden are those of earlier releases, and every later one must verify them.
 # Never make them again: a new format or stream version gets files of its own beside them.
+# v1-variant.tar.gz is release 1.0.0's with libarchive 3.8.9. It holds v1.npz, v1-dataset, a set of
+# one file of 2 MiB, and sparse files in which a size or an offset is at the edge of 32 bits.
 set -eu
 tgen=$1
 jobs=$(dirname "$0")
