@@ -133,10 +133,13 @@ def peak_mib(tmp_path, *args, ranks=1):
 
 
 def test_memory_is_flat_even_when_one_row_is_huge(tmp_path):
-    for direct in ("auto", "off"):  # 256 MiB is the least for which auto takes direct I/O's buffers
-        small, large = (peak_mib(tmp_path, "--dims", dims, "-o", "a.h5", "--threads", 1, "--force",
-                                 "--direct", direct) for dims in ("1,64Mi", "1,160Mi"))
-        assert large < small + 16, direct
+    def writing(dims, *flags):
+        return peak_mib(tmp_path, "--dims", dims, "-o", "a.h5", "--threads", 1, "--force", *flags)
+
+    small = writing("1,16Mi")
+    assert writing("1,160Mi", "--direct", "off") < small + 16
+    # From 256 MiB on, the default takes direct I/O's buffers too.
+    assert writing("1,208Mi") < writing("1,64Mi") + 16
     assert peak_mib(tmp_path, "verify", "a.h5", "--slab", "1Ti") < 256
     assert peak_mib(tmp_path, "--dims", "1,160Mi", "-o", "a.h5", "--force", "--slab", "1Ti",
                     "--aggregate", "on", ranks=3) < 256
